@@ -1,0 +1,2 @@
+//! Shared records.
+#![no_std]

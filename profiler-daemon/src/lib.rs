@@ -1,0 +1,6 @@
+//! profilerd, an always-on CPU profiler for Linux. `docs/architecture.md` follows a sample through these modules.
+
+mod binary;
+mod cache;
+mod metrics;
+mod model;

@@ -1,0 +1,74 @@
+//! A named frame of a stack.
+
+use std::sync::Arc;
+
+/// What kind of code a frame ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FrameKind {
+    /// Machine code from a file.
+    Native,
+    /// Machine code of the interpreter that runs this stack's Python frames. One view leaves these out.
+    Interpreter,
+    /// The kernel, one of its modules or a BPF program.
+    Kernel,
+    /// A Python function.
+    Python,
+    /// Machine code that was generated at run time.
+    Jit,
+    /// No code, but a statement about the stack: `[gap]` or `[truncated: reason]`.
+    Marker,
+}
+
+/// A file of code, or the kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    /// The path as the process saw it, or a name such as `[vdso]` or `[kernel]`.
+    pub path: String,
+    /// The build ID in lower-case hexadecimal, or empty.
+    pub build_id: String,
+}
+
+impl Module {
+    /// The last component of the path.
+    pub fn file_name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// A place in one function's source.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    /// Demangled and never empty. Code without a name has one such as `libfoo.so+0x1a2b`.
+    pub function: Arc<str>,
+    /// The source file, where it is known.
+    pub file: Option<Arc<str>>,
+    /// The line in `file`, or 0.
+    pub line: u32,
+}
+
+impl Line {
+    /// A function whose source is unknown.
+    pub fn bare(function: impl Into<Arc<str>>) -> Self {
+        Self { function: function.into(), file: None, line: 0 }
+    }
+}
+
+/// One frame on a stack, with the functions that were inlined into it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    /// What kind of code it is.
+    pub kind: FrameKind,
+    /// The file that holds the code.
+    pub module: Option<Arc<Module>>,
+    /// The address within `module`, or 0. It is never a runtime address, which would give away ASLR.
+    pub offset: u64,
+    /// Never empty. The first is the frame's own function, and each further one is inlined into the one before.
+    pub lines: Vec<Line>,
+}
+
+impl Location {
+    /// A frame that has nothing but a name.
+    pub fn named(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
+        Self { kind, module: None, offset: 0, lines: vec![Line::bare(name)] }
+    }
+}

@@ -1,0 +1,75 @@
+//! The verdict on a stack: whether it reached its root, and why not.
+
+/// How far a stack can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Outcome {
+    /// A known root was reached.
+    Complete,
+    /// A known root was reached by way of a search of the stack.
+    Inferred,
+    /// The outer frames are missing. The stack's first frame is a marker that gives the [`Truncation`].
+    Truncated,
+}
+
+impl Outcome {
+    /// Every outcome.
+    pub const ALL: [Self; 3] = [Self::Complete, Self::Inferred, Self::Truncated];
+
+    /// The name in metrics and answers.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::Inferred => "inferred",
+            Self::Truncated => "truncated",
+        }
+    }
+}
+
+/// Why a stack stops short of its root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Truncation {
+    /// The ring was filling, so less of the stack was copied.
+    Budget,
+    /// The callers lie outside the bytes that were copied.
+    Snapshot,
+    /// A page of the stack was not in memory.
+    AbsentPage,
+    /// The code has no usable table, and neither its instructions nor the stack show a caller.
+    NoUnwindInfo,
+    /// The address lies in no executable mapping that is known.
+    UnknownCode,
+    /// The file that holds the code is gone, changed, corrupt or not ours to read.
+    UnreadableFile,
+    /// The file or the process did not answer in time.
+    Timeout,
+    /// The thread runs 32-bit code.
+    Unsupported,
+}
+
+impl Truncation {
+    /// Every reason.
+    pub const ALL: [Self; 8] = [
+        Self::Budget,
+        Self::Snapshot,
+        Self::AbsentPage,
+        Self::NoUnwindInfo,
+        Self::UnknownCode,
+        Self::UnreadableFile,
+        Self::Timeout,
+        Self::Unsupported,
+    ];
+
+    /// The name in metrics and in the `[truncated: reason]` frame.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Budget => "budget",
+            Self::Snapshot => "snapshot",
+            Self::AbsentPage => "absent-page",
+            Self::NoUnwindInfo => "no-unwind-info",
+            Self::UnknownCode => "unknown-code",
+            Self::UnreadableFile => "unreadable-file",
+            Self::Timeout => "timeout",
+            Self::Unsupported => "32-bit",
+        }
+    }
+}

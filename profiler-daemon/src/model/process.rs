@@ -1,0 +1,54 @@
+//! Who a profile belongs to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// The keys of [`Labels`].
+pub mod label {
+    /// The systemd unit.
+    pub const UNIT: &str = "unit";
+    /// The container's name where Kubernetes gives one, and otherwise its id.
+    pub const CONTAINER: &str = "container";
+    /// The container's full id.
+    pub const CONTAINER_ID: &str = "container_id";
+    /// The Kubernetes pod's name, or its UID while the name is unknown.
+    pub const POD: &str = "pod";
+    /// The Kubernetes pod's UID.
+    pub const POD_UID: &str = "pod_uid";
+    /// The Kubernetes namespace.
+    pub const NAMESPACE: &str = "namespace";
+    /// The name of the Deployment, DaemonSet or other workload that owns the pod.
+    pub const WORKLOAD: &str = "workload";
+    /// The kind of that workload.
+    pub const WORKLOAD_KIND: &str = "workload_kind";
+}
+
+/// Where a process runs. A label that does not apply is absent, never empty.
+pub type Labels = BTreeMap<&'static str, String>;
+
+/// One program in one process. It changes at exec, and is not reused with the PID or after a reboot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId(pub u64);
+
+impl fmt::Display for ProcessId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// What is known of a process. All but `id` and `pid` may change as it runs, and the newest holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProcessInfo {
+    /// Its identity.
+    pub id: ProcessId,
+    /// As the daemon's `/proc` shows it.
+    pub pid: u32,
+    /// The main thread's name.
+    pub comm: String,
+    /// The executable's path as the process sees it. It is empty for a kernel thread.
+    pub exe: String,
+    /// Where it runs.
+    pub labels: Labels,
+    /// What the user can do to get better stacks from it, such as a runtime's flag to set.
+    pub hint: Option<String>,
+}

@@ -1,0 +1,44 @@
+//! Named stacks with their counts, for a stretch of time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Location, Outcome, ProcessInfo};
+
+/// Profiles are kept in windows of this length, which start at its multiples on the wall clock.
+pub const WINDOW: Duration = Duration::from_secs(10);
+
+/// Frames from the root to the leaf. Kernel frames follow the user's.
+pub type Stack = Arc<[Arc<Location>]>;
+
+/// How often the threads of one name in one process were seen with one stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StackCount {
+    /// Whose threads they are.
+    pub process: Arc<ProcessInfo>,
+    /// The threads' name.
+    pub thread: Arc<str>,
+    /// A truncated stack starts with its `[truncated: reason]` marker.
+    pub stack: Stack,
+    /// The verdict on the stack.
+    pub outcome: Outcome,
+    /// The number of samples.
+    pub samples: u64,
+    /// The CPU time that they stand for.
+    pub cpu_nanos: u64,
+}
+
+/// The samples of a stretch of time.
+///
+/// The pipeline gives one about every second, even when it is empty. Each lies within the window of its `start`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Slice {
+    /// When it begins.
+    pub start: Timestamp,
+    /// When it ends.
+    pub end: Timestamp,
+    /// In no order. Equal stacks may appear more than once.
+    pub stacks: Vec<StackCount>,
+}
