@@ -2,5 +2,6 @@
 
 mod binary;
 mod cache;
+mod labels;
 mod metrics;
 mod model;

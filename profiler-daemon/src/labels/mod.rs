@@ -1,0 +1,7 @@
+//! Says where a process runs: its systemd unit, its container and its Kubernetes pod.
+
+mod cgroup;
+mod labeler;
+
+pub use cgroup::from_cgroup;
+pub use labeler::Labeler;
