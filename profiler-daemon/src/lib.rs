@@ -2,6 +2,7 @@
 
 mod binary;
 mod cache;
+mod export;
 mod labels;
 mod metrics;
 mod model;

@@ -2,14 +2,23 @@
 
 mod address;
 mod crash;
+#[cfg(test)]
+pub mod examples;
 mod location;
 mod outcome;
 mod process;
+mod profile;
+mod series;
+mod shrink;
 mod slice;
+mod stack_table;
 
 pub use address::{ElfAddress, FileOffset};
 pub use crash::{CrashFrame, CrashReport};
 pub use location::{FrameKind, Line, Location, Module};
 pub use outcome::{Outcome, Truncation};
 pub use process::{Labels, ProcessId, ProcessInfo, label};
+pub use profile::{Entry, Profile};
+pub use series::{Count, Series, SeriesTable};
 pub use slice::{Slice, Stack, StackCount, WINDOW};
+pub use stack_table::{Graft, StackId, StackNode, StackTable};

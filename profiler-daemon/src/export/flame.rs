@@ -1,0 +1,134 @@
+//! A tree and its functions as JSON, for the web page and for scripts.
+
+use std::io::{self, Write};
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::functions::{self, Row};
+use super::tree::{CallTree, Extent, Style};
+use crate::model::Outcome;
+
+#[derive(Serialize)]
+struct Totals {
+    from: Timestamp,
+    to: Timestamp,
+    samples: u64,
+    cpu_seconds: f64,
+    complete_ratio: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale: Option<f64>,
+}
+
+impl Totals {
+    fn new(extent: Extent, scale: Option<f64>) -> Self {
+        Self {
+            from: extent.start,
+            to: extent.end,
+            samples: extent.total.samples,
+            cpu_seconds: extent.total.cpu_seconds(),
+            complete_ratio: extent.share(Outcome::Complete),
+            scale,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct FunctionRow<'a> {
+    name: &'a str,
+    kind: Style,
+    self_seconds: f64,
+    total_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base_self_seconds: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base_total_seconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Table<'a> {
+    #[serde(flatten)]
+    totals: Totals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base: Option<Totals>,
+    truncated: bool,
+    functions: Vec<FunctionRow<'a>>,
+}
+
+impl<'a> Table<'a> {
+    fn new(tree: &'a CallTree, rows: &[Row], truncated: bool) -> Self {
+        let base = |nanos| tree.baseline.map(|_| tree.scaled(nanos).round() / 1e9);
+        let functions = rows.iter().map(|row| FunctionRow {
+            name: &tree.functions[row.function].name,
+            kind: tree.functions[row.function].style,
+            self_seconds: row.own.cpu_seconds(),
+            total_seconds: row.total.cpu_seconds(),
+            base_self_seconds: base(row.base_own.cpu_nanos),
+            base_total_seconds: base(row.base_total.cpu_nanos),
+        });
+        Self {
+            totals: Totals::new(tree.extent, None),
+            base: tree.baseline.map(|base| Totals::new(base.extent, Some(base.scale))),
+            truncated,
+            functions: functions.collect(),
+        }
+    }
+}
+
+/// Columns with an item for each node, callers first. A column is a tenth of the size of a list of objects.
+#[derive(Default, Serialize)]
+struct Nodes {
+    parent: Vec<u32>,
+    function: Vec<u32>,
+    file: Vec<u32>,
+    line: Vec<u32>,
+    module: Vec<u32>,
+    self_micros: Vec<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    base_self_micros: Vec<u64>,
+}
+
+#[derive(Serialize)]
+struct Flame<'a> {
+    #[serde(flatten)]
+    table: Table<'a>,
+    paths: Vec<&'a str>,
+    nodes: Nodes,
+}
+
+/// Writes the `rows` functions that changed most.
+pub fn difference_json(tree: &CallTree, rows: usize, out: &mut impl Write) -> io::Result<()> {
+    let ranked = functions::ranked(tree)?;
+    Ok(serde_json::to_writer(out, &Table::new(tree, &ranked[..rows.min(ranked.len())], ranked.len() > rows))?)
+}
+
+/// Writes every function's totals, and the `most` widest nodes. The others count towards their callers.
+pub fn flame_json(tree: &CallTree, most: usize, out: &mut dyn Write) -> io::Result<()> {
+    let (mut paths, mut path_index) = (vec![""], HashMap::default());
+    let mut path_number = |path| match path {
+        None => 0,
+        Some(path) => *path_index.entry(path).or_insert_with(|| {
+            paths.push(path);
+            paths.len() as u32 - 1
+        }),
+    };
+    let (mut nodes, mut numbers) = (Nodes::default(), vec![0; tree.nodes.len()]);
+    for (number, (node, kept)) in tree.nodes.iter().zip(tree.widest(most)).enumerate() {
+        let Some((own, base)) = kept else { continue };
+        let place = &tree.places[node.place as usize];
+        let module = place.source.as_ref().and_then(|(location, _)| location.module.as_ref());
+        numbers[number] = nodes.parent.len() as u32;
+        nodes.parent.push(numbers[node.parent as usize]);
+        nodes.function.push(place.function);
+        nodes.file.push(path_number(place.line().and_then(|line| line.file.as_deref())));
+        nodes.line.push(place.line().map_or(0, |line| line.line));
+        nodes.module.push(path_number(module.map(|module| module.path.as_str())));
+        nodes.self_micros.push(own.cpu_nanos / 1_000);
+        nodes.base_self_micros.extend(tree.baseline.map(|_| (tree.scaled(base.cpu_nanos) / 1e3) as u64));
+    }
+    let table = Table::new(tree, &functions::rows(tree)?, nodes.parent.len() < tree.nodes.len());
+    let mut out = io::BufWriter::with_capacity(64 << 10, out);
+    serde_json::to_writer(&mut out, &Flame { table, paths, nodes })?;
+    out.flush()
+}

@@ -1,0 +1,302 @@
+//! A profile as a tree of functions, with a root for each process name. All formats but pprof are made from it.
+
+use std::cmp::Reverse;
+use std::io;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use crate::model::{Count, FrameKind, Line, Location, Outcome, Profile, StackId};
+
+/// How a function is marked and coloured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Style {
+    Process,
+    Native,
+    Inlined,
+    Interpreter,
+    Kernel,
+    Python,
+    Jit,
+    Marker,
+}
+
+impl Style {
+    /// The style of a location's function at `position` in its lines.
+    pub fn of(location: &Location, position: usize) -> Self {
+        match location.kind {
+            _ if position > 0 => Self::Inlined,
+            FrameKind::Native => Self::Native,
+            FrameKind::Interpreter => Self::Interpreter,
+            FrameKind::Kernel => Self::Kernel,
+            FrameKind::Python => Self::Python,
+            FrameKind::Jit => Self::Jit,
+            FrameKind::Marker => Self::Marker,
+        }
+    }
+
+    /// What follows the name in folded stacks.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Kernel => "_[k]",
+            Self::Inlined => "_[i]",
+            Self::Jit => "_[j]",
+            _ => "",
+        }
+    }
+}
+
+/// A name in the tree.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Function {
+    pub name: Arc<str>,
+    pub style: Style,
+}
+
+/// One line of one location.
+pub struct Place {
+    pub function: u32,
+    pub source: Option<(Arc<Location>, usize)>,
+}
+
+impl Place {
+    pub fn line(&self) -> Option<&Line> {
+        self.source.as_ref().and_then(|(location, position)| location.lines.get(*position))
+    }
+}
+
+/// A function, as called by way of one chain of functions.
+#[derive(Clone, Copy, Default)]
+pub struct Node {
+    pub parent: u32,
+    /// Where the function was in the hottest stack through this node.
+    pub place: u32,
+    /// The samples that end here.
+    pub own: Count,
+    /// The same in the baseline, unscaled.
+    pub base: Count,
+}
+
+/// The time and totals of one profile.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub start: Timestamp,
+    pub end: Timestamp,
+    pub total: Count,
+    /// Samples, in the order of [`Outcome::ALL`].
+    pub outcomes: [u64; 3],
+}
+
+/// What a tree is compared with.
+#[derive(Clone, Copy)]
+pub struct Baseline {
+    pub extent: Extent,
+    /// What its counts are multiplied by, to make up for its duration.
+    pub scale: f64,
+}
+
+/// The tree. Node 0 stands for the whole profile, and a node's number is greater than its parent's.
+pub struct CallTree {
+    pub(super) functions: Vec<Function>,
+    pub(super) places: Vec<Place>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) extent: Extent,
+    pub(super) baseline: Option<Baseline>,
+}
+
+impl CallTree {
+    /// The tree of one profile.
+    pub fn of(profile: &Profile) -> Self {
+        let mut builder = Builder::new();
+        builder.tree.extent = builder.add(profile, |node| &mut node.own);
+        builder.tree
+    }
+
+    /// One tree of two profiles. `scale` is the duration of `profile` over that of `base`.
+    pub fn difference(profile: &Profile, base: &Profile, scale: f64) -> Self {
+        let mut builder = Builder::new();
+        builder.tree.extent = builder.add(profile, |node| &mut node.own);
+        builder.tree.baseline = Some(Baseline { extent: builder.add(base, |node| &mut node.base), scale });
+        builder.tree
+    }
+
+    pub(super) fn function_number(&self, node: usize) -> usize {
+        self.places[self.nodes[node].place as usize].function as usize
+    }
+
+    pub(super) fn function(&self, node: usize) -> &Function {
+        &self.functions[self.function_number(node)]
+    }
+
+    /// A number of the baseline's, as if the baseline had been as long as the profile.
+    pub(super) fn scaled(&self, base: u64) -> f64 {
+        base as f64 * self.baseline.map_or(0.0, |baseline| baseline.scale)
+    }
+
+    /// For each node, the sum of `value` over it and its callees.
+    pub(super) fn totals(&self, value: impl Fn(&Node) -> Count) -> Vec<Count> {
+        let mut totals: Vec<Count> = self.nodes.iter().map(value).collect();
+        for (number, node) in self.nodes.iter().enumerate().skip(1).rev() {
+            let total = totals[number];
+            totals[node.parent as usize] += total;
+        }
+        totals
+    }
+
+    /// The counts of the `most` widest nodes, each with those of its callees that were left out. `None` for the rest.
+    pub(super) fn widest(&self, most: usize) -> Vec<Option<(Count, Count)>> {
+        let mut kept: Vec<_> = self.nodes.iter().map(|node| Some((node.own, node.base))).collect();
+        if self.nodes.len() <= most.max(1) {
+            return kept;
+        }
+        let widths = self.totals(|node| Count {
+            samples: node.own.samples.saturating_add(self.scaled(node.base.samples).ceil() as u64),
+            cpu_nanos: 0,
+        });
+        // Among equals the lower number wins, so a node is never kept without its parent.
+        let mut order: Vec<u32> = (0..self.nodes.len() as u32).collect();
+        order.select_nth_unstable_by_key(most.max(1), |&node| (Reverse(widths[node as usize].samples), node));
+        let narrow = &mut order[most.max(1)..];
+        narrow.sort_unstable_by_key(|&node| Reverse(node));
+        for &node in &*narrow {
+            let (own, base) = kept[node as usize].take().unwrap_or_default();
+            if let Some(parent) = &mut kept[self.nodes[node as usize].parent as usize] {
+                parent.0 += own;
+                parent.1 += base;
+            }
+        }
+        kept
+    }
+
+    /// Visits every node but the first, callers before callees and in the order of their names.
+    /// `visit` gets the nodes from a process's down to the one visited.
+    pub(super) fn walk(&self, mut visit: impl FnMut(&[usize]) -> io::Result<()>) -> io::Result<()> {
+        let mut by_name: Vec<usize> = (0..self.functions.len()).collect();
+        by_name.sort_unstable_by_key(|&function| &self.functions[function]);
+        let mut ranks = vec![0; by_name.len()];
+        by_name.into_iter().zip(0_u32..).for_each(|(function, rank)| ranks[function] = rank);
+        let mut order: Vec<(u32, u32)> =
+            (1..self.nodes.len()).map(|node| (ranks[self.function_number(node)], node as u32)).collect();
+        order.sort_unstable();
+
+        let (mut first_child, mut next_sibling) = (vec![0; self.nodes.len()], vec![0; self.nodes.len()]);
+        for (_, node) in order.into_iter().rev() {
+            let parent = self.nodes[node as usize].parent as usize;
+            next_sibling[node as usize] = std::mem::replace(&mut first_child[parent], node);
+        }
+        let (mut path, mut next) = (Vec::new(), first_child[0] as usize);
+        loop {
+            if next != 0 {
+                path.push(next);
+                visit(&path)?;
+                next = first_child[next] as usize;
+            } else if let Some(done) = path.pop() {
+                next = next_sibling[done] as usize;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+}
+
+struct Builder {
+    tree: CallTree,
+    function_index: HashMap<Function, u32>,
+    children: HashMap<(u32, u32), u32>,
+}
+
+impl Builder {
+    fn new() -> Self {
+        let tree = CallTree {
+            functions: vec![Function { name: "all".into(), style: Style::Process }],
+            places: vec![Place { function: 0, source: None }],
+            nodes: vec![Node::default()],
+            extent: Extent::default(),
+            baseline: None,
+        };
+        Self { tree, function_index: HashMap::default(), children: HashMap::default() }
+    }
+
+    fn place(&mut self, function: Function, source: Option<(Arc<Location>, usize)>) -> u32 {
+        let functions = &mut self.tree.functions;
+        let function = *self.function_index.entry(function).or_insert_with_key(|new| {
+            functions.push(new.clone());
+            functions.len() as u32 - 1
+        });
+        self.tree.places.push(Place { function, source });
+        self.tree.places.len() as u32 - 1
+    }
+
+    fn child(&mut self, parent: u32, place: u32) -> u32 {
+        *self.children.entry((parent, self.tree.places[place as usize].function)).or_insert_with(|| {
+            self.tree.nodes.push(Node { parent, place, ..Node::default() });
+            self.tree.nodes.len() as u32 - 1
+        })
+    }
+
+    /// Gives each line of each location a place, and returns each location's.
+    fn places_of(&mut self, profile: &Profile) -> Vec<std::ops::Range<u32>> {
+        let places = profile.stacks.locations().iter().map(|location| {
+            let first = self.tree.places.len() as u32;
+            for (position, line) in location.lines.iter().enumerate() {
+                let function = Function { name: line.function.clone(), style: Style::of(location, position) };
+                self.place(function, Some((location.clone(), position)));
+            }
+            first..self.tree.places.len() as u32
+        });
+        places.collect()
+    }
+
+    fn add(&mut self, profile: &Profile, side: impl Fn(&mut Node) -> &mut Count) -> Extent {
+        let places = self.places_of(profile);
+        let roots = profile.series.processes().iter().map(|process| {
+            let name = if process.comm.is_empty() { "[unnamed]" } else { &process.comm };
+            self.place(Function { name: name.into(), style: Style::Process }, None)
+        });
+        let roots: Vec<u32> = roots.collect();
+        let mut extent = Extent { start: profile.start, end: profile.end, ..Extent::default() };
+        let mut entries = Vec::with_capacity(profile.counts.len());
+        for (&(series, stack), &count) in &profile.counts {
+            let (series, _) = profile.series.get(series);
+            entries.push((self.child(0, roots[series.process as usize]), stack, count));
+            extent.total += count;
+            let outcome = &mut extent.outcomes[series.outcome as usize];
+            *outcome = outcome.saturating_add(count.samples);
+        }
+        entries.sort_unstable_by_key(|&(root, stack, count)| (root, Reverse(count.samples), stack));
+
+        // For each of the profile's stacks: the root that it was last followed under, and where it led.
+        let stacks = profile.stacks.nodes();
+        let (mut followed, mut path) = (vec![(0, 0); stacks.len()], Vec::new());
+        for (root, mut stack, count) in entries {
+            followed[StackId::EMPTY.index()] = (root, root);
+            while followed[stack.index()].0 != root {
+                path.push(stack);
+                stack = stacks[stack.index()].parent;
+            }
+            let mut node = followed[stack.index()].1;
+            while let Some(stack) = path.pop() {
+                for place in places[stacks[stack.index()].location as usize].clone() {
+                    node = self.child(node, place);
+                }
+                followed[stack.index()] = (root, node);
+            }
+            *side(&mut self.tree.nodes[node as usize]) += count;
+        }
+        extent
+    }
+}
+
+impl Extent {
+    /// The share of its samples that had this outcome, from 0 to 1.
+    pub fn share(&self, outcome: Outcome) -> f64 {
+        self.outcomes[outcome as usize] as f64 / self.total.samples.max(1) as f64
+    }
+
+    /// Its time, to the second.
+    pub fn range(&self) -> String {
+        format!("{:.0} to {:.0}", self.start, self.end)
+    }
+}

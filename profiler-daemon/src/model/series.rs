@@ -1,0 +1,95 @@
+//! Whose samples they are, and how many.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Outcome, ProcessId, ProcessInfo};
+
+/// A number of samples, and the CPU time that they stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Count {
+    /// The number of samples.
+    pub samples: u64,
+    /// Their CPU time.
+    pub cpu_nanos: u64,
+}
+
+impl Count {
+    /// The CPU time in seconds.
+    pub fn cpu_seconds(self) -> f64 {
+        self.cpu_nanos as f64 / 1e9
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.cpu_nanos = self.cpu_nanos.saturating_add(other.cpu_nanos);
+    }
+}
+
+/// The samples of one process that share a thread name and an outcome.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Series {
+    /// A position in [`SeriesTable::processes`].
+    pub process: u32,
+    /// The threads' name.
+    pub thread: Arc<str>,
+    /// The verdict on the stacks.
+    pub outcome: Outcome,
+}
+
+/// Numbers processes and series in the order in which it first sees them.
+#[derive(Clone, Debug, Default)]
+pub struct SeriesTable {
+    processes: Vec<Arc<ProcessInfo>>,
+    process_index: HashMap<ProcessId, u32>,
+    series: Vec<Series>,
+    series_index: HashMap<Series, u32>,
+}
+
+impl SeriesTable {
+    /// The newest description of every process.
+    pub fn processes(&self) -> &[Arc<ProcessInfo>] {
+        &self.processes
+    }
+
+    /// Every series.
+    pub fn all(&self) -> &[Series] {
+        &self.series
+    }
+
+    /// Whether any series is of this process.
+    pub fn has_process(&self, id: ProcessId) -> bool {
+        self.process_index.contains_key(&id)
+    }
+
+    /// A series that [`Self::intern`] numbered, with its process.
+    pub fn get(&self, number: u32) -> (&Series, &Arc<ProcessInfo>) {
+        let series = &self.series[number as usize];
+        (series, &self.processes[series.process as usize])
+    }
+
+    /// An estimate of the memory that it keeps alive.
+    pub fn bytes(&self) -> usize {
+        self.processes.len() * 640 + self.series.len() * 96
+    }
+
+    /// Numbers a series. `process` replaces any earlier description of the same process.
+    pub fn intern(&mut self, process: &Arc<ProcessInfo>, thread: &Arc<str>, outcome: Outcome) -> u32 {
+        let number = *self.process_index.entry(process.id).or_insert(self.processes.len() as u32);
+        match self.processes.get_mut(number as usize) {
+            Some(known) if Arc::ptr_eq(known, process) => {}
+            Some(known) => *known = process.clone(),
+            None => self.processes.push(process.clone()),
+        }
+        *self.series_index.entry(Series { process: number, thread: thread.clone(), outcome }).or_insert_with_key(
+            |new| {
+                self.series.push(new.clone());
+                self.series.len() as u32 - 1
+            },
+        )
+    }
+}
