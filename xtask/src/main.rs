@@ -1,2 +1,37 @@
-//! Entry point.
-fn main() {}
+//! Tasks that build, test, measure and package profilerd. Run them with `cargo xtask`.
+
+mod run;
+mod shell;
+mod test;
+mod tools;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build the daemon and start it, through sudo if needed
+    #[command(disable_help_flag = true)]
+    Run {
+        /// Flags for `profilerd run`, or another subcommand with its flags
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+    /// Install what the tests need, then run the lints, the unit tests and the live tests
+    Test(test::Options),
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Run { arguments } => run::run(&arguments),
+        Task::Test(options) => test::test(&options),
+    };
+    if let Err(error) = result {
+        eprintln!("xtask: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,4 @@
+//! Tests that drive the `profilerd` binary against the real kernel. They need root: run `cargo xtask test`.
+#![cfg(test)]
+
+mod support;

@@ -1,0 +1,90 @@
+//! Folded stacks, and assertions on their call chains.
+
+use std::fmt;
+
+/// Fewer samples than this show nothing about a share.
+pub(super) const ENOUGH_SAMPLES: u64 = 20;
+
+/// One line of a folded profile.
+#[derive(Clone)]
+pub struct Stack {
+    pub comm: String,
+    /// From the root, as printed: with `_[k]`, `_[i]` and `_[j]`.
+    pub frames: Vec<String>,
+    pub samples: u64,
+}
+
+impl Stack {
+    /// Whether `chain` occurs with no frame between its links. A link may leave out the suffix.
+    pub fn has(&self, chain: &[&str]) -> bool {
+        let is = |frame: &String, name: &&str| {
+            frame.strip_prefix(name).is_some_and(|suffix| matches!(suffix, "" | "_[k]" | "_[i]" | "_[j]"))
+        };
+        self.frames.windows(chain.len()).any(|run| run.iter().zip(chain).all(|(frame, name)| is(frame, name)))
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.frames.first().is_some_and(|root| root.starts_with("[truncated"))
+    }
+}
+
+/// A profile, hottest stack first.
+#[derive(Clone)]
+pub struct Folded(pub Vec<Stack>);
+
+impl Folded {
+    #[track_caller]
+    pub fn parse(text: &str) -> Self {
+        let stack = |line: &str| {
+            let (frames, samples) = line.rsplit_once(' ')?;
+            let mut frames = frames.split(';').map(str::to_owned);
+            Some(Stack { comm: frames.next()?, frames: frames.collect(), samples: samples.parse().ok()? })
+        };
+        let mut stacks: Vec<Stack> =
+            text.lines().map(|line| stack(line).unwrap_or_else(|| panic!("not a folded stack: {line:?}"))).collect();
+        stacks.sort_by_key(|stack| std::cmp::Reverse(stack.samples));
+        Self(stacks)
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.0.iter().map(|stack| stack.samples).sum()
+    }
+
+    pub fn filter(&self, keep: impl Fn(&Stack) -> bool) -> Self {
+        Self(self.0.iter().filter(|stack| keep(stack)).cloned().collect())
+    }
+
+    /// The stacks that have this frame.
+    pub fn with(&self, frame: &str) -> Self {
+        self.filter(|stack| stack.has(&[frame]))
+    }
+
+    /// The stacks of the processes of this name.
+    pub fn of(&self, comm: &str) -> Self {
+        self.filter(|stack| stack.comm == comm)
+    }
+
+    /// Asserts that there are enough samples, and that at least `share` of them are `right`.
+    #[track_caller]
+    pub fn assert_share(&self, share: f64, right: impl Fn(&Stack) -> bool) {
+        let (all, wrong) = (self.samples(), self.filter(|stack| !right(stack)));
+        assert!(all >= ENOUGH_SAMPLES, "only {all} samples:\n{self:?}");
+        let allowed = ((1.0 - share) * all as f64).ceil() as u64;
+        assert!(wrong.samples() <= allowed, "{} of {all} samples are not as expected:\n{wrong:?}", wrong.samples());
+    }
+
+    /// Asserts that 99% of the stacks that have the chain's last frame have the whole chain, and reach their root.
+    #[track_caller]
+    pub fn assert_chain(&self, chain: &[&str]) {
+        let judged = self.with(chain.last().unwrap());
+        assert!(judged.samples() >= ENOUGH_SAMPLES, "{} samples end {chain:?}, among:\n{self:?}", judged.samples());
+        judged.assert_share(0.99, |stack| stack.has(chain) && !stack.is_truncated());
+    }
+}
+
+impl fmt::Debug for Folded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut hottest = self.0.iter().take(12);
+        hottest.try_for_each(|stack| writeln!(f, "{:6} {};{:.2000}", stack.samples, stack.comm, stack.frames.join(";")))
+    }
+}

@@ -1,0 +1,90 @@
+//! `cargo xtask test`: everything that CI runs.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell::{self, Checked, cargo, step};
+use crate::tools;
+
+/// The Debian packages that the default tests use, one to a line.
+#[rustfmt::skip]
+const PACKAGES: &[&str] = &[
+    "binutils",
+    "curl",
+    "g++",
+    "gcc",
+    "libc6-dbg",
+    "libc6-dev",
+    "prometheus",
+    "shellcheck",
+    "systemd",
+    "util-linux",
+];
+
+/// What `--full` adds to them.
+#[rustfmt::skip]
+const FULL_PACKAGES: &[&str] = &[
+    "buildah",
+    "runc",
+];
+
+/// The conda-forge environments of `--full`, by name. Tests find them with `support::tool`.
+#[rustfmt::skip]
+const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
+    ("kubernetes", &["etcd", "kubernetes-client", "kubernetes-node", "kubernetes-server"]),
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also run the tests that are ignored for their length or their heavy runtimes
+    #[arg(long)]
+    full: bool,
+    /// Run only the tests whose names contain one of these, and no lints
+    filters: Vec<String>,
+}
+
+pub fn test(options: &Options) -> Result<()> {
+    step("Installing packages", || install(options.full))?;
+    if options.filters.is_empty() {
+        step("Lints", lint)?;
+    }
+
+    let mut selection: Vec<&str> = options.filters.iter().map(String::as_str).collect();
+    if options.full {
+        // The `guest` tests take over the whole machine, so only `cargo xtask vm` runs them.
+        selection.extend(["--include-ignored", "--skip", "guest::"]);
+    }
+    let live = step("Building the tests", || shell::build_program(&["test", "--no-run"], "live"))?;
+    step("Unit tests", || cargo(&["test", "--locked", "--lib", "--"]).args(&selection).run())?;
+    step("Live tests", || with_our_environment_as_root(live.into()).args(&selection).run())
+}
+
+fn install(full: bool) -> Result<()> {
+    if !full {
+        return tools::apt(PACKAGES);
+    }
+    tools::apt(&[PACKAGES, FULL_PACKAGES].concat())?;
+    FULL_ENVIRONMENTS.iter().try_for_each(|(name, packages)| tools::conda(name, packages).map(drop))
+}
+
+fn lint() -> Result<()> {
+    cargo(&["fmt", "--all", "--check"]).run()?;
+    let all = ["--workspace", "--exclude", "profiler-ebpf", "--all-targets"];
+    cargo(&["clippy", "--locked"]).args(all).args(["--", "--deny", "warnings"]).run()?;
+    let scripts = "grep -rlIZ '^#!/bin/sh' .ci deploy xtask | xargs -0 shellcheck";
+    Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
+}
+
+/// The tests run the user's own compilers, which sudo's `PATH` and `HOME` would hide.
+fn with_our_environment_as_root(program: OsString) -> Command {
+    let mut command = Command::new(if shell::is_root() { "env" } else { "sudo" });
+    if !shell::is_root() {
+        command.args(["--preserve-env", "env"]);
+        command.args(["PATH", "HOME"].map(|name| format!("{name}={}", env::var(name).unwrap_or_default())));
+    }
+    command.arg(program).current_dir(shell::workspace().join("profiler-daemon"));
+    command
+}
