@@ -8,7 +8,8 @@ use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
 use crate::metrics;
 
-static ENTRIES: LazyLock<IntGaugeVec> = LazyLock::new(|| metrics::gauges("cache_entries", "Entries in a cache.", "cache"));
+static ENTRIES: LazyLock<IntGaugeVec> =
+    LazyLock::new(|| metrics::gauges("cache_entries", "Entries in a cache.", "cache"));
 static EVICTIONS: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counters("cache_evictions_total", "Entries that a cache forgot.", "cache", &[]));
 

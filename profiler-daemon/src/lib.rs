@@ -6,3 +6,4 @@ mod export;
 mod labels;
 mod metrics;
 mod model;
+mod symbolize;

@@ -1,5 +1,7 @@
 //! ELF files, known by their content. Every byte of them is untrusted, so they are read with `pread`, never mapped.
 
+pub mod debug_file;
+pub mod headers;
 mod identity;
 mod read;
 mod root;

@@ -33,7 +33,8 @@ impl Root {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         // The kernel gives up on `..` when anything on the host is renamed or mounted meanwhile.
-        let mut attempts = (0..8).map(|_| rustix::fs::openat2(&self.directory, path.as_ref(), flags, Mode::empty(), resolve));
+        let mut attempts =
+            (0..8).map(|_| rustix::fs::openat2(&self.directory, path.as_ref(), flags, Mode::empty(), resolve));
         let found = attempts.find(|result| !matches!(result, Err(rustix::io::Errno::AGAIN)));
         Self::reopen(&found.unwrap_or(Err(rustix::io::Errno::AGAIN))?)
     }

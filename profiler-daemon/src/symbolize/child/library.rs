@@ -1,0 +1,147 @@
+//! All that is known about one binary, and the order in which its sources of names are believed.
+
+use std::fs::File;
+
+use foldhash::HashMap;
+
+use super::dwarf::{Dwarf, SourceLine};
+use super::plt::Plt;
+use super::symbols::Symbols;
+use super::vdso;
+use crate::binary::headers::Headers;
+use crate::model::ElfAddress;
+use crate::symbolize::demangle;
+use crate::symbolize::protocol::{Answer, Key, Names, Place, Request};
+
+/// Inlining goes some tens deep in Rust and C++.
+const MAX_INLINED: usize = 128;
+
+/// The descriptors of one request.
+pub struct Files<'a> {
+    /// What the process mapped.
+    pub binary: &'a File,
+    /// Its separate debug file.
+    pub debug: Option<&'a File>,
+    /// The file that dwz made.
+    pub supplement: Option<&'a File>,
+    /// The `.dwp` file.
+    pub package: Option<&'a File>,
+    /// The `.dwo` files that were asked for.
+    pub units: &'a [File],
+}
+
+impl<'a> Files<'a> {
+    /// Tells them apart by their order.
+    pub fn sort(key: &Key, files: &'a [File]) -> Option<Self> {
+        let mut files = files.iter();
+        let binary = files.next()?;
+        let mut take = |is_there: bool| if is_there { files.next().map(Some) } else { Some(None) };
+        let (debug, supplement) = (take(key.debug.is_some())?, take(key.supplement.is_some())?);
+        Some(Self { binary, debug, supplement, package: take(key.package.is_some())?, units: files.as_slice() })
+    }
+}
+
+/// It holds no descriptor. Only `dwarf` may map a file.
+pub struct Library {
+    headers: Headers,
+    symbols: Symbols,
+    plt: Plt,
+    vdso: vdso::Bodies,
+    /// Not yet read, or else whether there is any that can be.
+    dwarf: Option<Option<Dwarf>>,
+    may_hold: bool,
+}
+
+impl Library {
+    /// Reads the symbol tables.
+    pub fn read(files: &Files, is_vdso: bool) -> Self {
+        let headers = Headers::read(files.binary).unwrap_or_default();
+        let symbols = Symbols::read(files.binary, &headers, files.debug);
+        let vdso = if is_vdso { vdso::Bodies::find(files.binary, &headers) } else { vdso::Bodies::default() };
+        Self { headers, symbols, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
+    }
+
+    /// The bytes of inflated sections, which lie outside the heap.
+    pub fn copied_bytes(&self) -> u64 {
+        self.dwarf.iter().flatten().map(Dwarf::copied_bytes).sum()
+    }
+
+    /// Lets go of mapped files, and tells whether there were any.
+    pub fn unmap(&mut self, even_on_root: bool) -> bool {
+        let is_due = even_on_root || !self.may_hold;
+        self.dwarf.take_if(|dwarf| is_due && dwarf.as_ref().is_some_and(Dwarf::maps_files)).is_some()
+    }
+
+    /// Names the request's addresses. Copies may take `room` bytes, and `copied` is told what they do take.
+    pub fn answer(&mut self, request: &Request, files: &Files, room: u64, copied: impl Fn(u64)) -> Answer {
+        let mut names = Collector::default();
+        if request.dwarf {
+            if self.dwarf.is_none() {
+                let opened = Dwarf::open(files, room, &copied);
+                names.names.complaint = opened.as_ref().err().map(|error| format!("{error:#}"));
+                self.dwarf = Some(opened.ok().flatten());
+                self.may_hold = request.may_hold;
+            }
+            if let Some(Some(dwarf)) = &mut self.dwarf {
+                let wanted = dwarf.complete(files.units, request);
+                if !wanted.is_empty() {
+                    return Answer::Wants(wanted);
+                }
+            }
+        }
+        for &address in &request.addresses {
+            let lines = self.lines(files, ElfAddress(address), &mut names);
+            names.names.frames.push(lines);
+        }
+        Answer::Names(names.names)
+    }
+
+    fn lines(&mut self, files: &Files, address: ElfAddress, names: &mut Collector) -> Vec<Place> {
+        let symbol_at = |address| self.symbols.name(files.binary, &self.headers, files.debug, address);
+        if Plt::covers(&self.headers, address) {
+            let target = self.plt.target(files.binary, &self.headers, address, symbol_at);
+            let name = target.map(|target| format!("{}@plt", demangle::readable(&target)));
+            return name.map(|name| Place(names.text(name), None, 0)).into_iter().collect();
+        }
+        let symbol = self.vdso.name(address).or_else(|| symbol_at(address));
+        let mut lines = self.dwarf.iter().flatten().next().map(|dwarf| dwarf.lines(address)).unwrap_or_default();
+        lines.truncate(MAX_INLINED);
+        // The symbol is the better name for the outermost function: DWARF may give it without its namespace, or
+        // give an internal alias.
+        if let Some(symbol) = &symbol {
+            lines.resize_with(lines.len().max(1), SourceLine::default);
+            lines[0].function = symbol;
+        }
+        if lines.first().is_none_or(|line| line.function.is_empty()) {
+            return Vec::new();
+        }
+        let place = |it: SourceLine| Place(names.function(it.function), it.file.map(|file| names.text(file)), it.line);
+        lines.into_iter().map(place).collect()
+    }
+}
+
+/// Builds an answer in which each symbol is demangled once, and each string stands once.
+#[derive(Default)]
+struct Collector {
+    names: Names,
+    texts: HashMap<String, usize>,
+    symbols: HashMap<String, usize>,
+}
+
+impl Collector {
+    fn text(&mut self, text: String) -> usize {
+        *self.texts.entry(text).or_insert_with_key(|text| {
+            self.names.strings.push(demangle::shorten(text));
+            self.names.strings.len() - 1
+        })
+    }
+
+    fn function(&mut self, symbol: &str) -> usize {
+        if let Some(&known) = self.symbols.get(symbol) {
+            return known;
+        }
+        self.names.strings.push(demangle::readable(symbol));
+        self.symbols.insert(symbol.to_owned(), self.names.strings.len() - 1);
+        self.names.strings.len() - 1
+    }
+}

@@ -1,0 +1,65 @@
+//! The child process. It can't open a file or reach anything but the daemon, whose requests bring the descriptors.
+
+mod dwarf;
+mod functions;
+mod inflate;
+mod library;
+mod plt;
+mod sandbox;
+mod shelf;
+mod split;
+mod symbols;
+mod table;
+mod vdso;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use super::protocol::{self, Greeting, Request};
+use shelf::Shelf;
+
+/// The hidden subcommand `profilerd symbolizer`. It serves the socket on its standard input until that closes.
+pub fn child_main() -> ExitCode {
+    match serve() {
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            eprintln!("error: the symbolizer is only for profilerd itself to start: {error}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn serve() -> io::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let (memory_limit, _) = protocol::receive(&socket)?;
+    let mut shelf = Shelf::new(memory_limit);
+    sandbox::drop_privileges(memory_limit)?;
+    let unconfined = sandbox::filter_system_calls().err().map(|error| error.to_string());
+    let is_confined = unconfined.is_none();
+    protocol::send(&socket, &Greeting { unconfined }, &[])?;
+    loop {
+        if shelf.is_empty() || protocol::is_ready_within_a_second(&socket) {
+            let (mut request, files) = protocol::receive::<Request>(&socket)?;
+            request.dwarf &= is_confined;
+            let answer = shelf.answer(&request, &files)?;
+            drop(files);
+            protocol::send(&socket, &answer, &[])?;
+        }
+        shelf.tidy();
+    }
+}
+
+/// Lets the test binary stand in for `profilerd symbolizer`, so that unit tests get the real, confined child.
+#[cfg(test)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn serve_if_asked() {
+        if std::env::args().eq(["profilerd", "symbolizer"]) {
+            std::process::exit(i32::from(child_main() != ExitCode::SUCCESS));
+        }
+    }
+    serve_if_asked
+};

@@ -1,0 +1,33 @@
+//! Gives addresses their names. A confined child process reads the files, because they are untrusted and can be
+//! huge; the daemon finds them and passes descriptors. The kernel's names come from kallsyms.
+
+mod child;
+mod debuginfod;
+mod demangle;
+mod errand;
+mod kernel;
+mod protocol;
+mod sources;
+mod supervisor;
+mod symbolizer;
+
+use std::path::PathBuf;
+
+pub use child::child_main;
+pub use symbolizer::Symbolizer;
+
+/// Where debug information comes from, and what reading it may cost.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The debuginfod servers to ask, in order. With none, no build ID leaves the host.
+    pub debuginfod_urls: Vec<String>,
+    /// Where downloads are kept. Without it they last only as long as the process.
+    pub cache_dir: Option<PathBuf>,
+    /// Directories on the host to search before `/usr/lib/debug`.
+    pub debug_dirs: Vec<PathBuf>,
+    /// The bytes that the child may allocate, if not [`DEFAULT_MEMORY_LIMIT`].
+    pub memory_limit: Option<u64>,
+}
+
+/// Enough for the DWARF of all but the largest programs, which get the names in their symbol tables.
+pub const DEFAULT_MEMORY_LIMIT: u64 = 256 << 20;
