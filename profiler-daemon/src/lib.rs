@@ -6,4 +6,5 @@ mod export;
 mod labels;
 mod metrics;
 mod model;
+mod runtime;
 mod symbolize;

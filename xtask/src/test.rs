@@ -13,15 +13,23 @@ use crate::tools;
 #[rustfmt::skip]
 const PACKAGES: &[&str] = &[
     "binutils",
+    "clang",
     "curl",
+    "debuginfod",
+    "dwz",
     "g++",
     "gcc",
+    "golang-go",
+    "iproute2",
     "libc6-dbg",
     "libc6-dev",
+    "lld",
+    "mold",
     "prometheus",
     "shellcheck",
     "systemd",
     "util-linux",
+    "xz-utils",
 ];
 
 /// What `--full` adds to them.
@@ -74,6 +82,9 @@ fn lint() -> Result<()> {
     cargo(&["fmt", "--all", "--check"]).run()?;
     let all = ["--workspace", "--exclude", "profiler-ebpf", "--all-targets"];
     cargo(&["clippy", "--locked"]).args(all).args(["--", "--deny", "warnings"]).run()?;
+    let go =
+        r#"for file in $(find profiler-daemon -name '*.go'); do gofmt "$file" | diff "$file" -; go vet "$file"; done"#;
+    Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
     let scripts = "grep -rlIZ '^#!/bin/sh' .ci deploy xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
 }

@@ -1,9 +1,11 @@
 //! Turns a symbol into the name that a flame graph should show.
 
-use cpp_demangle::DemangleOptions;
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 /// Templates can expand to megabytes, and every name is stored and sent many times.
 const MAX_NAME: usize = 1024;
+/// Lambdas in templates nest deeper than the demangler allows by default.
+const MAX_NESTING: u32 = 400;
 
 /// What compilers append when they split, specialise or rename a function. It is still that function.
 const CLONE_MARKS: [&str; 10] =
@@ -44,17 +46,44 @@ fn rust(symbol: &str, name: &mut Bounded) -> bool {
 }
 
 fn cpp(symbol: &str, name: &mut Bounded) -> bool {
-    let options = DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
-    let Some(parsed) = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten() else {
+    if !symbol.starts_with("_Z") {
         return false;
-    };
-    parsed.structured_demangle(name, &options).is_ok() || name.is_full()
+    }
+    let parsed = Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(MAX_NESTING));
+    let options = DemangleOptions::new().no_params().no_return_type().hide_expression_literal_types();
+    let is_whole = parsed.is_ok_and(|it| it.structured_demangle(name, &options.recursion_limit(MAX_NESTING)).is_ok());
+    is_whole || name.is_full() || outline(symbol).is_some_and(|outline| name.replace(&outline))
+}
+
+/// The scopes and the name that a symbol starts with, for one that is beyond the demangler.
+fn outline(symbol: &str) -> Option<String> {
+    let mut rest = symbol.trim_start_matches(['_', 'Z', 'N', 'K', 'V', 'R', 'O']);
+    let mut parts = Vec::new();
+    if let Some(after) = rest.strip_prefix("St") {
+        parts.push("std");
+        rest = after;
+    }
+    loop {
+        let part = rest.strip_prefix('L').unwrap_or(rest);
+        let (digits, after) = part.split_at(part.find(|it: char| !it.is_ascii_digit())?);
+        let Ok(length) = digits.parse() else { break };
+        let (part, after) = after.split_at_checked(length)?;
+        parts.push(if part.starts_with("_GLOBAL__N") { "(anonymous namespace)" } else { part });
+        rest = after;
+    }
+    // Otherwise it would be mistaken for the function that it lies in, or for a class.
+    (!parts.is_empty() && rest.starts_with(['I', 'E'])).then(|| parts.join("::") + "<...>")
 }
 
 /// Text that refuses to grow past [`MAX_NAME`], which also ends the work of a demangler.
 struct Bounded(String);
 
 impl Bounded {
+    fn replace(&mut self, text: &str) -> bool {
+        self.0 = shorten(text);
+        true
+    }
+
     fn is_full(&self) -> bool {
         self.0.ends_with('…')
     }
@@ -93,6 +122,7 @@ mod tests {
             ("__GI_abort", "abort"),
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("main._omp_fn.0", "main._omp_fn.0"),
+            ("_ZN2at6native12_GLOBAL__N_14gemmI$unknownEEvv", "at::native::(anonymous namespace)::gemm<...>"),
             ("_Znot_mangled", "_Znot_mangled"),
         ] {
             assert_eq!(readable(symbol), name);
@@ -104,6 +134,7 @@ mod tests {
         // Each template argument is a pair of the one before.
         let pairs: String = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|n| format!("S0_IS{n}_S{n}_E")).collect();
         let name = readable(&format!("_Z1fI1pIiiE{}Evv", &pairs[10..]));
-        assert!(name.starts_with("f<p<int, int>") && name.ends_with('…') && name.len() <= MAX_NAME + 3, "{name}");
+        assert!(name.starts_with("f<") && name.len() <= MAX_NAME + 3, "{name}");
+        assert_eq!(readable(&format!("_Z2000{}v", "x".repeat(2000))), "x".repeat(MAX_NAME) + "…");
     }
 }

@@ -10,6 +10,8 @@ mod protocol;
 mod sources;
 mod supervisor;
 mod symbolizer;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 

@@ -99,6 +99,12 @@ impl Symbolizer {
         self.kernel.take_changed() | self.places.debuginfod.as_ref().is_some_and(Debuginfod::take_late_arrival)
     }
 
+    /// The child's PID, if it runs.
+    #[cfg(test)]
+    pub fn child_id(&self) -> Option<u32> {
+        self.supervisor.child_id()
+    }
+
     fn intern(&mut self, string: Arc<str>) -> Arc<str> {
         self.strings.get(&string).unwrap_or_else(|| {
             self.strings.insert(string.clone(), string.clone());

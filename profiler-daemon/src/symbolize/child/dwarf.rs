@@ -1,13 +1,14 @@
 //! Source lines and inlined functions, from blazesym.
 
+use std::borrow::Cow;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize};
 
+use super::dwz::Supplemented;
 use super::inflate::{Content, Image};
 use super::library::Files;
 use super::sandbox;
@@ -26,7 +27,7 @@ const ALWAYS_COPIED: u64 = 1 << 20;
 #[derive(Default)]
 pub struct SourceLine<'a> {
     /// Mangled, or empty.
-    pub function: &'a str,
+    pub function: Cow<'a, str>,
     /// Its source file.
     pub file: Option<String>,
     /// The line, or 0.
@@ -35,10 +36,15 @@ pub struct SourceLine<'a> {
 
 /// A binary's DWARF.
 pub struct Dwarf {
-    resolver: ElfResolver,
+    reader: Reader,
     memory: Memory,
     /// If the DWARF is split and has no package: the file of the skeletons, and the units that were gathered.
     split: Option<(File, Units)>,
+}
+
+enum Reader {
+    Blazesym(ElfResolver),
+    Supplemented(Box<Supplemented>),
 }
 
 struct Memory {
@@ -53,18 +59,17 @@ impl Dwarf {
         let source = files.debug.unwrap_or(files.binary);
         let Some(headers) = Headers::read(source).ok().filter(Headers::has_dwarf) else { return Ok(None) };
         let mut memory = Memory { room, copied: 0, maps_files: false };
+        if let Some(supplement) = files.supplement {
+            let reader = Reader::Supplemented(Box::new(Supplemented::read(source, supplement, room)?));
+            return Ok(Some(Self { reader, memory, split: None }));
+        }
         let main = memory.prepare(source)?;
-        let supplement = files.supplement.map(|file| memory.prepare(file)).transpose()?;
         let package = files.package.map(|file| memory.prepare(file)).transpose()?;
         copied(memory.copied);
 
-        let link = headers.supplement_link(source).map(|(path, _)| path).unwrap_or_default();
-        let mut offers = vec![(MAIN.as_bytes(), &main)];
-        offers.extend(package.as_ref().map(|file| (PACKAGE.as_bytes(), file)));
-        offers.extend(link.file_name().map(OsStrExt::as_bytes).zip(supplement.as_ref()));
-        let resolver = resolver(&offers)?;
+        let reader = blazesym(&main, package.as_ref())?;
         let units = package.is_none().then(|| Units::find(source, &headers)).flatten();
-        Ok(Some(Self { resolver, memory, split: units.map(|units| (main, units)) }))
+        Ok(Some(Self { reader, memory, split: units.map(|units| (main, units)) }))
     }
 
     /// The bytes that lie outside the heap.
@@ -84,31 +89,19 @@ impl Dwarf {
         let wanted = if request.may_ask { units.wanted(&request.addresses) } else { Vec::new() };
         if wanted.is_empty()
             && let Some(package) = units.new_package()
-            && let Ok(resolver) = resolver(&[(MAIN.as_bytes(), main), (PACKAGE.as_bytes(), &package)])
+            && let Ok(reader) = blazesym(main, Some(&package))
         {
-            self.resolver = resolver;
+            self.reader = reader;
         }
         wanted
     }
 
     /// The function at `address`, and then those inlined into it.
     pub fn lines(&self, address: ElfAddress) -> Vec<SourceLine<'_>> {
-        let Ok(Ok(symbol)) = self.resolver.find_sym(address.0, &FindSymOpts::CodeInfoAndInlined) else {
-            return Vec::new();
-        };
-        let function = match symbol.size {
-            // Linkers move the DWARF of a function that they discard to address 0.
-            Some(_) if symbol.addr == 0 => return Vec::new(),
-            Some(_) => symbol.name,
-            // From blazesym's look at the symbol table, which stretches a symbol without a size over any distance.
-            None if symbol.code_info.is_none() => "",
-            None => symbol.name,
-        };
-        let inlined = symbol.inlined.iter().filter_map(|inlined| match inlined.name {
-            std::borrow::Cow::Borrowed(name) => Some(source_line(name, inlined.code_info.as_ref())),
-            std::borrow::Cow::Owned(_) => None,
-        });
-        [source_line(function, symbol.code_info.as_deref())].into_iter().chain(inlined).collect()
+        match &self.reader {
+            Reader::Blazesym(resolver) => lines_by_blazesym(resolver, address).unwrap_or_default(),
+            Reader::Supplemented(dwarf) => dwarf.lines(address),
+        }
     }
 }
 
@@ -117,17 +110,11 @@ impl Memory {
     fn prepare(&mut self, file: &File) -> anyhow::Result<File> {
         let headers = Headers::read(file)?;
         let sections = Content::all_needed(file, &headers)?;
-        let size = sections.iter().fold(0, |sum, section| section.size.saturating_add(sum));
-        if size > ALWAYS_COPIED && !sections.iter().any(Content::is_compressed) {
+        if Content::fit(&sections, ALWAYS_COPIED).is_err() && !sections.iter().any(Content::is_compressed) {
             self.maps_files = true;
             return Ok(rustix::io::dup(file)?.into());
         }
-        ensure!(
-            size <= self.room.saturating_sub(self.copied),
-            "its DWARF inflates to {} MiB, which is too much for the memory limit of the symbolizer",
-            size >> 20
-        );
-        self.copied += size;
+        self.copied += Content::fit(&sections, self.room.saturating_sub(self.copied))?;
         let mut image = Image::new()?;
         for section in &sections {
             image.add(&section.name, section.reader()?).with_context(|| format!("cannot read {}", section.name))?;
@@ -136,12 +123,27 @@ impl Memory {
     }
 }
 
-fn resolver(offers: &[(&[u8], &File)]) -> anyhow::Result<ElfResolver> {
-    let opened = sandbox::offering(offers, || ElfResolver::open_with_debug_dirs(MAIN, [""; 0]));
-    opened.context("its DWARF is damaged")
+fn blazesym(main: &File, package: Option<&File>) -> anyhow::Result<Reader> {
+    let offers: Vec<_> = [(MAIN, main)].into_iter().chain(package.map(|package| (PACKAGE, package))).collect();
+    let opened = sandbox::offering(&offers, || ElfResolver::open_with_debug_dirs(MAIN, [""; 0]));
+    opened.map(Reader::Blazesym).context("its DWARF is damaged")
 }
 
-fn source_line<'a>(function: &'a str, code: Option<&CodeInfo>) -> SourceLine<'a> {
+fn lines_by_blazesym(resolver: &ElfResolver, address: ElfAddress) -> Option<Vec<SourceLine<'_>>> {
+    let symbol = resolver.find_sym(address.0, &FindSymOpts::CodeInfoAndInlined).ok()?.ok()?;
+    let function = match symbol.size {
+        // Linkers move the DWARF of a function that they discard to address 0.
+        Some(_) if symbol.addr == 0 => return None,
+        // From blazesym's look at the symbol table, which stretches a symbol without a size over any distance.
+        None if symbol.code_info.is_none() => "",
+        _ => symbol.name,
+    };
+    let outermost = source_line(function.into(), symbol.code_info.as_deref());
+    let inlined = symbol.inlined.into_iter().map(|it| source_line(it.name, it.code_info.as_ref()));
+    Some([outermost].into_iter().chain(inlined).collect())
+}
+
+fn source_line<'a>(function: Cow<'a, str>, code: Option<&CodeInfo>) -> SourceLine<'a> {
     let file = code.map(|code| code.dir.as_deref().unwrap_or(Path::new("")).join(&code.file));
     let file = file.map(|path| path.to_string_lossy().into_owned());
     SourceLine { function, file, line: code.and_then(|code| code.line).unwrap_or(0) }

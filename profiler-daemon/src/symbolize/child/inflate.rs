@@ -12,21 +12,9 @@ use rustix::fs::MemfdFlags;
 
 use crate::binary::headers::{Headers, Section};
 
-/// After `.debug_`, and before any `.dwo`. Locations, macros, types and indexes of names are of no use here.
-const NEEDED: [&str; 12] = [
-    "abbrev",
-    "addr",
-    "aranges",
-    "cu_index",
-    "info",
-    "line",
-    "line_str",
-    "ranges",
-    "rnglists",
-    "str",
-    "str_offsets",
-    "sup",
-];
+/// After `.debug_`. Locations, macros, types and indexes of names are of no use here.
+const NEEDED: [&str; 11] =
+    ["abbrev", "addr", "aranges", "cu_index", "info", "line", "line_str", "ranges", "rnglists", "str", "str_offsets"];
 const BUFFER: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,12 +36,12 @@ pub struct Content<'a> {
 }
 
 impl<'a> Content<'a> {
-    /// The sections of `file` that names need, and those that tie it to other files.
+    /// The sections of `file` that names need.
     pub fn all_needed(file: &'a File, headers: &Headers) -> io::Result<Vec<Self>> {
         let is_needed = |section: &&Section| {
             let debug = section.name.strip_prefix(".debug_").or_else(|| section.name.strip_prefix(".zdebug_"));
-            debug.is_some_and(|name| NEEDED.contains(&name.trim_end_matches(".dwo")))
-                || matches!(&*section.name, ".gnu_debugaltlink" | ".note.gnu.build-id")
+            // A package's index refers to all its sections.
+            debug.is_some_and(|name| NEEDED.contains(&name) || name.ends_with(".dwo"))
         };
         let sections = headers.sections.iter().filter(|section| section.kind != elf::SHT_NOBITS).filter(is_needed);
         sections.map(|section| Self::new(file, headers.is_64, section)).collect()
@@ -79,6 +67,13 @@ impl<'a> Content<'a> {
             (Packing::Plain, 0, section.size)
         };
         Ok(Self { file, packing, start: start.saturating_add(header), name, size })
+    }
+
+    /// The size of them all, or an error if that is more than `room`.
+    pub fn fit(contents: impl IntoIterator<Item = &'a Self>, room: u64) -> anyhow::Result<u64> {
+        let size = contents.into_iter().fold(0, |sum, content| content.size.saturating_add(sum));
+        anyhow::ensure!(size <= room, "its DWARF takes {} MiB, too much for the symbolizer's memory limit", size >> 20);
+        Ok(size)
     }
 
     /// Whether it must be inflated.
@@ -133,10 +128,9 @@ impl Image {
         let size = io::copy(&mut content, &mut self.output)?;
         let padding = size.next_multiple_of(8) - size;
         self.output.write_all(&[0; 8][..padding as usize])?;
-        let kind = if name.starts_with(".note") { elf::SHT_NOTE } else { elf::SHT_PROGBITS };
         self.sections.push(elf::SectionHeader64 {
             sh_name: U32::new(Le, self.names.len() as u32),
-            sh_type: U32::new(Le, if name.is_empty() { elf::SHT_NULL } else { kind }),
+            sh_type: U32::new(Le, if name.is_empty() { elf::SHT_NULL } else { elf::SHT_PROGBITS }),
             sh_flags: U64::default(),
             sh_addr: U64::default(),
             sh_offset: U64::new(Le, self.end),

@@ -9,12 +9,15 @@ use super::plt::Plt;
 use super::symbols::Symbols;
 use super::vdso;
 use crate::binary::headers::Headers;
-use crate::model::ElfAddress;
+use crate::model::{ElfAddress, Line};
+use crate::runtime::go;
 use crate::symbolize::demangle;
 use crate::symbolize::protocol::{Answer, Key, Names, Place, Request};
 
 /// Inlining goes some tens deep in Rust and C++.
 const MAX_INLINED: usize = 128;
+/// What is inflated for the sake of a Go program's C code.
+const MAX_GO_DWARF: u64 = 16 << 20;
 
 /// The descriptors of one request.
 pub struct Files<'a> {
@@ -44,7 +47,9 @@ impl<'a> Files<'a> {
 /// It holds no descriptor. Only `dwarf` may map a file.
 pub struct Library {
     headers: Headers,
-    symbols: Symbols,
+    go: Option<go::Table>,
+    /// Read when it is first needed, which in a Go program may be never.
+    symbols: Option<Symbols>,
     plt: Plt,
     vdso: vdso::Bodies,
     /// Not yet read, or else whether there is any that can be.
@@ -53,12 +58,12 @@ pub struct Library {
 }
 
 impl Library {
-    /// Reads the symbol tables.
+    /// Reads no more than headers.
     pub fn read(files: &Files, is_vdso: bool) -> Self {
         let headers = Headers::read(files.binary).unwrap_or_default();
-        let symbols = Symbols::read(files.binary, &headers, files.debug);
+        let go = go::Table::find_with(files.binary, &headers);
         let vdso = if is_vdso { vdso::Bodies::find(files.binary, &headers) } else { vdso::Bodies::default() };
-        Self { headers, symbols, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
+        Self { headers, go, symbols: None, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
     }
 
     /// The bytes of inflated sections, which lie outside the heap.
@@ -75,10 +80,15 @@ impl Library {
     /// Names the request's addresses. Copies may take `room` bytes, and `copied` is told what they do take.
     pub fn answer(&mut self, request: &Request, files: &Files, room: u64, copied: impl Fn(u64)) -> Answer {
         let mut names = Collector::default();
-        if request.dwarf {
+        let go_lines = |&address| self.go.as_ref()?.lines(files.binary, ElfAddress(address));
+        let go_lines: Vec<_> = request.addresses.iter().map(go_lines).collect();
+        // Go's DWARF is large and adds nothing, and one address in C is no reason to inflate it all.
+        if request.dwarf && go_lines.iter().any(Option::is_none) {
+            let room = if self.go.is_some() { room.min(MAX_GO_DWARF) } else { room };
             if self.dwarf.is_none() {
                 let opened = Dwarf::open(files, room, &copied);
-                names.names.complaint = opened.as_ref().err().map(|error| format!("{error:#}"));
+                names.names.complaint =
+                    opened.as_ref().err().filter(|_| self.go.is_none()).map(|error| format!("{error:#}"));
                 self.dwarf = Some(opened.ok().flatten());
                 self.may_hold = request.may_hold;
             }
@@ -89,15 +99,19 @@ impl Library {
                 }
             }
         }
-        for &address in &request.addresses {
-            let lines = self.lines(files, ElfAddress(address), &mut names);
+        for (&address, go_lines) in request.addresses.iter().zip(go_lines) {
+            let lines = match go_lines {
+                Some(lines) => lines.iter().map(|line| names.place(line)).collect(),
+                None => self.lines(files, ElfAddress(address), &mut names),
+            };
             names.names.frames.push(lines);
         }
         Answer::Names(names.names)
     }
 
     fn lines(&mut self, files: &Files, address: ElfAddress, names: &mut Collector) -> Vec<Place> {
-        let symbol_at = |address| self.symbols.name(files.binary, &self.headers, files.debug, address);
+        let symbols = self.symbols.get_or_insert_with(|| Symbols::read(files.binary, &self.headers, files.debug));
+        let symbol_at = |address| symbols.name(files.binary, &self.headers, files.debug, address);
         if Plt::covers(&self.headers, address) {
             let target = self.plt.target(files.binary, &self.headers, address, symbol_at);
             let name = target.map(|target| format!("{}@plt", demangle::readable(&target)));
@@ -108,14 +122,14 @@ impl Library {
         lines.truncate(MAX_INLINED);
         // The symbol is the better name for the outermost function: DWARF may give it without its namespace, or
         // give an internal alias.
-        if let Some(symbol) = &symbol {
+        if let Some(symbol) = symbol {
             lines.resize_with(lines.len().max(1), SourceLine::default);
-            lines[0].function = symbol;
+            lines[0].function = symbol.into();
         }
         if lines.first().is_none_or(|line| line.function.is_empty()) {
             return Vec::new();
         }
-        let place = |it: SourceLine| Place(names.function(it.function), it.file.map(|file| names.text(file)), it.line);
+        let place = |it: SourceLine| Place(names.function(&it.function), it.file.map(|file| names.text(file)), it.line);
         lines.into_iter().map(place).collect()
     }
 }
@@ -134,6 +148,11 @@ impl Collector {
             self.names.strings.push(demangle::shorten(text));
             self.names.strings.len() - 1
         })
+    }
+
+    fn place(&mut self, line: &Line) -> Place {
+        let file = line.file.as_deref().map(|file| self.text(file.into()));
+        Place(self.text(line.function.to_string()), file, line.line)
     }
 
     fn function(&mut self, symbol: &str) -> usize {

@@ -1,6 +1,7 @@
 //! The child process. It can't open a file or reach anything but the daemon, whose requests bring the descriptors.
 
 mod dwarf;
+mod dwz;
 mod functions;
 mod inflate;
 mod library;

@@ -16,8 +16,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-/// Ends of paths, and the descriptors that they stand for.
-static OFFERED: Mutex<Vec<(Vec<u8>, RawFd)>> = Mutex::new(Vec::new());
+/// Paths, and the descriptors that they stand for.
+static OFFERED: Mutex<Vec<(&str, RawFd)>> = Mutex::new(Vec::new());
 
 const ALLOWED: &[c_long] = &[
     libc::SYS_brk,
@@ -100,9 +100,9 @@ pub fn reserve_memory(bytes: u64) {
     let _ = rustix::process::setrlimit(Resource::Data, Rlimit { current, maximum });
 }
 
-/// While `work` runs, a path with one of these ends opens the file beside it. No other path exists.
-pub fn offering<T>(files: &[(&[u8], &File)], work: impl FnOnce() -> T) -> T {
-    *OFFERED.lock() = files.iter().map(|(end, file)| (end.to_vec(), file.as_raw_fd())).collect();
+/// While `work` runs, each of these paths opens the file beside it. No other path exists.
+pub fn offering<T>(files: &[(&'static str, &File)], work: impl FnOnce() -> T) -> T {
+    *OFFERED.lock() = files.iter().map(|&(path, file)| (path, file.as_raw_fd())).collect();
     let result = work();
     OFFERED.lock().clear();
     result
@@ -135,7 +135,7 @@ extern "C" fn on_refused_call(_: c_int, _: *mut libc::siginfo_t, context: *mut c
     let offered = |path: i64| {
         // SAFETY: the interrupted code passed this as a path, so it is null or a C string.
         let path = (path != 0).then(|| unsafe { CStr::from_ptr(path as *const _) })?.to_bytes();
-        OFFERED.try_lock()?.iter().find(|(end, _)| path.ends_with(end)).map(|&(_, file)| c_long::from(file))
+        OFFERED.try_lock()?.iter().find(|(known, _)| path == known.as_bytes()).map(|&(_, file)| c_long::from(file))
     };
     // SAFETY: each call writes only to the buffer that the interrupted code gave for the same purpose.
     let result = unsafe {

@@ -1,0 +1,212 @@
+//! Go's table of functions, `.gopclntab`, which survives stripping because the runtime needs it. It is read a few
+//! bytes at a time, in the formats of Go 1.18 and later.
+
+mod locate;
+mod pc_value;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::CStr;
+
+use crate::binary::ReadAt;
+use crate::binary::headers::Headers;
+use crate::model::{ElfAddress, FileOffset, Line};
+
+/// A function's stack starts with it.
+const FLAG_TOP_FRAME: u8 = 1;
+/// A function sets the stack pointer to a value that the table doesn't describe.
+const FLAG_SP_WRITE: u8 = 2;
+/// Which of a function's tables gives the index of an inlined call, and which of its data holds those calls.
+const PCDATA_INLINED_INDEX: u64 = 2;
+const FUNCDATA_INLINED_CALLS: u64 = 3;
+const MAX_INLINED: usize = 128;
+const MAX_STRING: usize = 2048;
+
+/// Where the fields lie that moved in Go 1.20.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Layout {
+    /// The 32-bit words of a function's record. The last holds its flags.
+    function_words: u64,
+    /// The words of an inlined call, and which is its name. Its caller's position follows that.
+    call_words: u64,
+    call_name: u64,
+    /// Which pointer in `runtime.moduledata` leads to the functions' data.
+    module_gofunc: usize,
+}
+
+const GO_1_18: Layout = Layout { function_words: 10, call_words: 5, call_name: 3, module_gofunc: 38 };
+const GO_1_20: Layout = Layout { function_words: 11, call_words: 4, call_name: 1, module_gofunc: 40 };
+
+/// Where the parts of one file's table lie.
+#[derive(Clone, Debug)]
+pub struct Table {
+    layout: Layout,
+    text: ElfAddress,
+    count: u64,
+    names: FileOffset,
+    units: FileOffset,
+    files: FileOffset,
+    pc_values: FileOffset,
+    functions: FileOffset,
+    function_data: Option<FileOffset>,
+}
+
+/// What unwinding needs to know about an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// The function that holds it, such as `runtime.systemstack`.
+    pub name: String,
+    /// That function's first instruction.
+    pub entry: ElfAddress,
+    /// The bytes from the stack pointer up to the return address, before the instruction here runs.
+    pub sp_delta: u32,
+    /// The function has no caller.
+    pub top_frame: bool,
+    /// The function switches stacks, so `sp_delta` may not hold.
+    pub writes_sp: bool,
+}
+
+/// A function's record.
+struct Function {
+    record: FileOffset,
+    entry: ElfAddress,
+    name: u32,
+    sp_table: u32,
+    file_table: u32,
+    line_table: u32,
+    further_tables: u64,
+    unit: u64,
+    flags: u8,
+    data_count: u64,
+}
+
+impl Table {
+    /// Returns nothing for a file without Go code, having read only its headers.
+    pub fn find(file: &(impl ReadAt + ?Sized)) -> Option<Self> {
+        Self::find_with(file, &Headers::read(file).ok()?)
+    }
+
+    /// The same, where the headers are at hand.
+    pub fn find_with(file: &(impl ReadAt + ?Sized), headers: &Headers) -> Option<Self> {
+        locate::table(file, headers)
+    }
+
+    /// Returns nothing outside Go's own code and assembly.
+    pub fn frame(&self, file: &(impl ReadAt + ?Sized), address: ElfAddress) -> Option<Frame> {
+        let function = self.function(file, address)?;
+        Some(Frame {
+            sp_delta: self.value(file, function.sp_table, address.0 - function.entry.0)?,
+            name: string(file, self.names, function.name)?,
+            entry: function.entry,
+            top_frame: function.flags & FLAG_TOP_FRAME != 0,
+            writes_sp: function.flags & FLAG_SP_WRITE != 0,
+        })
+    }
+
+    /// The function at `address`, and then those inlined into it.
+    pub fn lines(&self, file: &(impl ReadAt + ?Sized), address: ElfAddress) -> Option<Vec<Line>> {
+        let function = self.function(file, address)?;
+        let mut position = address.0 - function.entry.0;
+        // C code that Go's linker placed has a record too, with nothing in it.
+        self.value(file, function.line_table, position)?;
+        let mut lines = Vec::new();
+        while lines.len() < MAX_INLINED
+            && let Some((name, caller)) = self.inlined_call(file, &function, position)
+        {
+            lines.push(self.line(file, &function, name, position)?);
+            position = caller.into();
+        }
+        lines.push(self.line(file, &function, function.name, position)?);
+        lines.reverse();
+        Some(lines)
+    }
+
+    /// The index is pairs of a function's start and its record's place, and then the last function's end.
+    fn function(&self, file: &(impl ReadAt + ?Sized), address: ElfAddress) -> Option<Function> {
+        let wanted = u32::try_from(address.0.checked_sub(self.text.0)?).ok()?;
+        let (mut low, mut high) = (0, self.count + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            let [start] = words(file, self.functions, 2 * middle)?;
+            if start <= wanted { low = middle + 1 } else { high = middle }
+        }
+        let index = low.checked_sub(1).filter(|&index| index < self.count)?;
+        let [start, record] = words(file, self.functions, 2 * index)?;
+        let record = FileOffset(self.functions.0.checked_add(record.into())?);
+        let fields: [u32; 11] = words(file, record, 0)?;
+        let [_, name, _, _, sp_table, file_table, line_table, further_tables, unit, ..] = fields;
+        let [_, flags, _, data_count] = fields.get(self.layout.function_words as usize - 1)?.to_le_bytes();
+        Some(Function {
+            record,
+            entry: ElfAddress(address.0 - u64::from(wanted.checked_sub(start)?)),
+            name,
+            sp_table,
+            file_table,
+            line_table,
+            further_tables: further_tables.into(),
+            unit: unit.into(),
+            flags,
+            data_count: data_count.into(),
+        })
+    }
+
+    /// The name of the innermost function inlined at `position`, and a position that stands for its call.
+    fn inlined_call(&self, file: &(impl ReadAt + ?Sized), function: &Function, position: u64) -> Option<(u32, u32)> {
+        if function.further_tables <= PCDATA_INLINED_INDEX || function.data_count <= FUNCDATA_INLINED_CALLS {
+            return None;
+        }
+        let Layout { function_words, call_words, call_name, .. } = self.layout;
+        let [table] = words(file, function.record, function_words + PCDATA_INLINED_INDEX)?;
+        let index = self.value(file, table, position)?;
+        let [calls] = words(file, function.record, function_words + function.further_tables + FUNCDATA_INLINED_CALLS)?;
+        let calls = FileOffset(self.function_data?.0.checked_add(calls.into()).filter(|_| calls != u32::MAX)?);
+        words(file, calls, u64::from(index) * call_words + call_name).map(<(u32, u32)>::from)
+    }
+
+    fn line(&self, file: &(impl ReadAt + ?Sized), function: &Function, name: u32, position: u64) -> Option<Line> {
+        let source = self.value(file, function.file_table, position).and_then(|index| {
+            let [source] = words(file, self.units, function.unit + u64::from(index))?;
+            string(file, self.files, source)
+        });
+        Some(Line {
+            function: without_type_arguments(string(file, self.names, name)?).into(),
+            file: source.map(Into::into),
+            line: self.value(file, function.line_table, position).unwrap_or(0),
+        })
+    }
+
+    /// A table at 0 is absent, and a negative value stands for none.
+    fn value(&self, file: &(impl ReadAt + ?Sized), table: u32, position: u64) -> Option<u32> {
+        let start = FileOffset(self.pc_values.0.checked_add(table.into()).filter(|_| table != 0)?);
+        pc_value::at(file, start, position)?.try_into().ok()
+    }
+}
+
+/// As Go prints them. The arguments are the compiler's shapes, not the program's types, and can be very long.
+fn without_type_arguments(mut name: String) -> String {
+    if let (Some(open), Some(close)) = (name.find('['), name.rfind(']'))
+        && open < close
+    {
+        name.replace_range(open + 1..close, "...");
+    }
+    name
+}
+
+/// `N` 32-bit words from `index` of an array at `start`.
+fn words<const N: usize>(file: &(impl ReadAt + ?Sized), start: FileOffset, index: u64) -> Option<[u32; N]> {
+    let mut words = [[0; 4]; N];
+    file.read_at(FileOffset(start.0.checked_add(index.checked_mul(4)?)?), words.as_flattened_mut()).ok()?;
+    Some(words.map(u32::from_le_bytes))
+}
+
+/// Strings come before the index and the records, so a read past one's end stays within the file.
+fn string(file: &(impl ReadAt + ?Sized), table: FileOffset, offset: u32) -> Option<String> {
+    let mut bytes = [0; MAX_STRING];
+    let start = FileOffset(table.0.checked_add(offset.into()).filter(|_| offset != u32::MAX)?);
+    file.read_at(start, &mut bytes[..128]).ok()?;
+    if !bytes[..128].contains(&0) {
+        file.read_at(start, &mut bytes[..MAX_STRING - 1]).ok()?;
+    }
+    let text = CStr::from_bytes_until_nul(&bytes).ok().filter(|text| !text.is_empty())?;
+    Some(text.to_string_lossy().into_owned())
+}

@@ -1,0 +1,3 @@
+//! What particular language runtimes need, a folder to each.
+
+pub mod go;
