@@ -3,8 +3,10 @@
 mod binary;
 mod cache;
 mod export;
+mod http;
 mod labels;
 mod metrics;
 mod model;
 mod runtime;
+mod store;
 mod symbolize;

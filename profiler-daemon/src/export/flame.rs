@@ -1,6 +1,7 @@
 //! A tree and its functions as JSON, for the web page and for scripts.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -131,4 +132,33 @@ pub fn flame_json(tree: &CallTree, most: usize, out: &mut dyn Write) -> io::Resu
     let mut out = io::BufWriter::with_capacity(64 << 10, out);
     serde_json::to_writer(&mut out, &Flame { table, paths, nodes })?;
     out.flush()
+}
+
+/// A profile's totals and its hottest stacks, each from its root.
+#[derive(Serialize)]
+pub struct Hottest {
+    #[serde(flatten)]
+    totals: Totals,
+    truncated: bool,
+    stacks: Vec<HotStack>,
+}
+
+#[derive(Serialize)]
+struct HotStack {
+    samples: u64,
+    frames: Vec<Arc<str>>,
+}
+
+/// The `most` stacks that have most samples.
+pub fn hottest_stacks(tree: &CallTree, most: usize) -> Hottest {
+    let mut leaves: Vec<usize> = (1..tree.nodes.len()).filter(|&node| tree.nodes[node].own.samples > 0).collect();
+    leaves.sort_by_key(|&node| std::cmp::Reverse(tree.nodes[node].own.samples));
+    let stacks = leaves.iter().take(most).map(|&leaf| {
+        let callers = std::iter::successors(Some(leaf), |&node| Some(tree.nodes[node].parent as usize));
+        let functions = callers.map(|node| tree.function(node)).take_while(|function| function.style != Style::Process);
+        let mut frames: Vec<_> = functions.map(|function| function.name.clone()).collect();
+        frames.reverse();
+        HotStack { samples: tree.nodes[leaf].own.samples, frames }
+    });
+    Hottest { totals: Totals::new(tree.extent, None), truncated: leaves.len() > most, stacks: stacks.collect() }
 }

@@ -18,9 +18,9 @@ use std::path::Path;
 use std::str::FromStr;
 
 pub use crash::crash_text;
-pub use flame::flame_json;
+pub use flame::{Hottest, flame_json, hottest_stacks};
 pub use text::{printable, summary};
-pub use tree::CallTree;
+pub use tree::{CallTree, Style};
 
 use crate::model::Profile;
 

@@ -1,0 +1,129 @@
+//! Who may read profiles: a caller with the token, or a trusted user of this host over loopback.
+
+mod owner;
+mod token;
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode, header};
+use tokio::sync::{Mutex, OnceCell};
+
+use self::token::Token;
+pub use self::token::token_file;
+use super::error::{Refusal, Result};
+
+/// The other end of a connection.
+pub struct Peer {
+    remote: SocketAddr,
+    local: SocketAddr,
+    is_trusted_user: OnceCell<bool>,
+    admitted: AtomicBool,
+}
+
+impl Peer {
+    pub fn new(remote: SocketAddr, local: SocketAddr) -> Self {
+        Self { remote, local, is_trusted_user: OnceCell::new(), admitted: AtomicBool::new(false) }
+    }
+
+    /// Whether any of its requests has been allowed to read profiles.
+    pub fn was_admitted(&self) -> bool {
+        self.admitted.load(Ordering::Relaxed)
+    }
+}
+
+pub struct Access {
+    token: Token,
+    sudo_user: Option<u32>,
+    /// Anyone on the host can cause a look at the table of sockets, so there is one at a time.
+    lookup: Mutex<()>,
+}
+
+impl Access {
+    pub fn new(token: Option<String>, data_dir: &Path) -> anyhow::Result<Self> {
+        let sudo_user = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
+        Ok(Self { token: Token::new(token, data_dir)?, sudo_user, lookup: Mutex::new(()) })
+    }
+
+    pub async fn check(&self, peer: &Peer, headers: &HeaderMap) -> Result<()> {
+        let refuse = |reason: &str| Err(Refusal(StatusCode::UNAUTHORIZED, reason.to_owned()));
+        match headers.get(header::AUTHORIZATION) {
+            Some(credentials) if self.token.accepts(credentials.as_bytes()) => {}
+            Some(_) => return refuse("that is not this daemon's token"),
+            None if is_local_request(peer, headers) && self.is_trusted_user(peer).await => {}
+            None => {
+                return refuse(
+                    "profiles need `Authorization: Bearer TOKEN`; unless one is configured, \
+                     the token is in the file `token` in the daemon's data directory",
+                );
+            }
+        }
+        peer.admitted.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn is_trusted_user(&self, peer: &Peer) -> bool {
+        let (remote, local, sudo_user) = (peer.remote, peer.local, self.sudo_user);
+        let is_trusted = move |uid| uid == 0 || Some(uid) == sudo_user || owner::is_in_group(uid);
+        let look_up = async || {
+            let _alone = self.lookup.lock().await;
+            tokio::task::spawn_blocking(move || owner::of_socket(remote, local).is_some_and(is_trusted))
+                .await
+                .unwrap_or(false)
+        };
+        *peer.is_trusted_user.get_or_init(look_up).await
+    }
+}
+
+/// Whether a request is a local program's own. A name that a stranger's DNS points at 127.0.0.1 shows in `Host`, a
+/// proxy that runs as root says whom it speaks for, and a browser says when another site's page made it ask.
+fn is_local_request(peer: &Peer, headers: &HeaderMap) -> bool {
+    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let is_relayed = ["forwarded", "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
+    let is_embedded = text("sec-fetch-site") == Some("cross-site") && text("sec-fetch-dest") != Some("document");
+    peer.remote.ip().to_canonical().is_loopback()
+        && text("host").is_some_and(is_loopback_host)
+        && !is_relayed
+        && !is_embedded
+}
+
+fn is_loopback_host(host: &str) -> bool {
+    let Ok(authority) = host.parse::<Authority>() else { return false };
+    let name = authority.host().trim_start_matches('[').trim_end_matches(']');
+    !host.contains('@')
+        && (name.eq_ignore_ascii_case("localhost")
+            || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loopback_name_or_address_is_a_loopback_host() {
+        for host in ["localhost", "LOCALHOST:7460", "127.0.0.1:7460", "127.8.0.1", "[::1]:7460"] {
+            assert!(is_loopback_host(host), "{host}");
+        }
+        for host in [
+            "",
+            "example.com",
+            "localhost.example.com",
+            "127.0.0.1.example.com:7460",
+            "x@localhost",
+            "0.0.0.0",
+            "10.0.0.1",
+        ] {
+            assert!(!is_loopback_host(host), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_caller_from_another_host_is_not_local_whatever_it_says() {
+        let headers = HeaderMap::from_iter([(header::HOST, "localhost".parse().unwrap())]);
+        let from = |address: &str| Peer::new(address.parse().unwrap(), "127.0.0.1:7460".parse().unwrap());
+        assert!(is_local_request(&from("[::ffff:127.0.0.1]:9"), &headers));
+        assert!(!is_local_request(&from("192.0.2.1:9"), &headers));
+    }
+}

@@ -1,0 +1,184 @@
+//! Routes that answer with CPU time: by process, by group and over time.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Response;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::App;
+use crate::http::error::Result;
+use crate::http::params::Params;
+use crate::http::work::Answer;
+use crate::model::{Labels, Outcome, ProcessInfo};
+use crate::store::{Covering, Field, Store, Usage};
+
+const USUAL_LINES: usize = 8;
+const MAX_LINES: usize = 50;
+const MAX_STEP_SECONDS: i64 = 366 * 24 * 3600;
+
+/// The fields that describe a process, wherever one is named.
+#[derive(Serialize)]
+pub struct Described {
+    pid: u32,
+    comm: String,
+    exe: String,
+    labels: Labels,
+}
+
+impl From<&Arc<ProcessInfo>> for Described {
+    fn from(process: &Arc<ProcessInfo>) -> Self {
+        Self { pid: process.pid, comm: process.comm.clone(), exe: process.exe.clone(), labels: process.labels.clone() }
+    }
+}
+
+#[derive(Serialize)]
+struct Used {
+    samples: u64,
+    cpu_seconds: f64,
+    complete_ratio: f64,
+    inferred_ratio: f64,
+    truncated_ratio: f64,
+}
+
+impl From<Usage> for Used {
+    fn from(usage: Usage) -> Self {
+        let [complete_ratio, inferred_ratio, truncated_ratio] = Outcome::ALL.map(|outcome| usage.ratio(outcome));
+        Self {
+            samples: usage.count.samples,
+            cpu_seconds: usage.count.cpu_seconds(),
+            complete_ratio,
+            inferred_ratio,
+            truncated_ratio,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Covered<T> {
+    from: Timestamp,
+    to: Timestamp,
+    recorded_seconds: f64,
+    #[serde(flatten)]
+    answer: T,
+}
+
+fn covered<T, U: Serialize + 'static>(found: Covering<T>, convert: impl FnOnce(T) -> U) -> Answer {
+    let Covering { range, recorded_seconds, answer } = found;
+    Answer::json(Covered { from: range.from, to: range.to, recorded_seconds, answer: convert(answer) }).covering(range)
+}
+
+#[derive(Serialize)]
+struct Processes {
+    total: Used,
+    truncated: bool,
+    processes: Vec<Process>,
+}
+
+#[derive(Serialize)]
+struct Process {
+    id: String,
+    #[serde(flatten)]
+    described: Described,
+    #[serde(flatten)]
+    used: Used,
+    hint: Option<String>,
+}
+
+/// `/api/v1/processes`
+pub async fn processes(State(context): App, mut params: Params) -> Result<Response> {
+    let (limit, query) = (params.limit()?, params.query()?);
+    params.finish()?;
+    let until = query.range.to;
+    let answer = move |store: &Store| {
+        Ok(covered(store.read(|history| history.processes(&query, limit))?, |ranking| {
+            let processes = ranking.items.iter().map(|item| Process {
+                id: item.process.id.to_string(),
+                described: (&item.process).into(),
+                used: item.usage.into(),
+                hint: item.process.hint.clone(),
+            });
+            Processes { total: ranking.total.into(), truncated: ranking.truncated, processes: processes.collect() }
+        }))
+    };
+    context.query(until, answer).await
+}
+
+#[derive(Serialize)]
+struct Groups {
+    selector: &'static str,
+    total: Used,
+    truncated: bool,
+    groups: Vec<Group>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    #[serde(flatten)]
+    used: Used,
+}
+
+/// `/api/v1/groups`
+pub async fn groups(State(context): App, mut params: Params) -> Result<Response> {
+    let (by, limit, query) = (params.group_by()?.unwrap_or(Field::Comm), params.limit()?, params.query()?);
+    params.finish()?;
+    let until = query.range.to;
+    let answer = move |store: &Store| {
+        Ok(covered(store.read(|history| history.groups(&query, by, limit))?, |ranking| {
+            let groups = ranking.items.into_iter().map(|group| Group { name: group.name, used: group.usage.into() });
+            Groups {
+                selector: by.name(),
+                total: ranking.total.into(),
+                truncated: ranking.truncated,
+                groups: groups.collect(),
+            }
+        }))
+    };
+    context.query(until, answer).await
+}
+
+#[derive(Serialize)]
+struct Timeline {
+    step_seconds: i64,
+    points: Vec<Point>,
+    groups: Vec<Line>,
+}
+
+#[derive(Serialize)]
+struct Point {
+    time: Timestamp,
+    recorded_seconds: f64,
+    samples: u64,
+    cpu_seconds: f64,
+}
+
+#[derive(Serialize)]
+struct Line {
+    name: String,
+    cpu_seconds: Vec<f64>,
+}
+
+/// `/api/v1/timeline`
+pub async fn timeline(State(context): App, mut params: Params) -> Result<Response> {
+    let step = params.number("step", 1..=MAX_STEP_SECONDS)?;
+    let lines = params.number("limit", 1..=MAX_LINES)?.unwrap_or(USUAL_LINES);
+    let (groups, query) = (params.group_by()?.map(|by| (by, lines)), params.query()?);
+    params.finish()?;
+    let until = query.range.to;
+    let answer = move |store: &Store| {
+        Ok(covered(store.read(|history| history.timeline(&query, step, groups))?, |timeline| {
+            let points = timeline.points.iter().map(|point| Point {
+                time: point.time,
+                recorded_seconds: (point.recorded_seconds * 1e3).round() / 1e3,
+                samples: point.count.samples,
+                cpu_seconds: point.count.cpu_seconds(),
+            });
+            let seconds = |nanos: Vec<u64>| nanos.into_iter().map(|nanos| nanos as f64 / 1e9).collect();
+            let groups = timeline.groups.into_iter().map(|(name, nanos)| Line { name, cpu_seconds: seconds(nanos) });
+            Timeline { step_seconds: timeline.step_seconds, points: points.collect(), groups: groups.collect() }
+        }))
+    };
+    context.query(until, answer).await
+}

@@ -1,0 +1,149 @@
+//! The reader's side of a segment's dictionary.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::{proto, unseal};
+use crate::model::{Line, Location, Module, ProcessId, ProcessInfo, Series, StackId, StackNode};
+use crate::store::error::{Error, Result};
+
+pub(super) const DANGLING: Error = Error::Damaged("a record refers to one that does not exist");
+
+/// A segment's processes and series.
+#[derive(Default)]
+pub struct Owners {
+    processes: Vec<Arc<ProcessInfo>>,
+    series: Vec<Series>,
+}
+
+impl Owners {
+    /// Adds a window's part. Parts must come in the order of their windows.
+    pub fn append(&mut self, blob: &[u8]) -> Result<()> {
+        let part: proto::Owners = unseal(blob)?;
+        for process in part.processes {
+            let number = process.number as usize;
+            if number == self.processes.len() {
+                self.processes.push(decode_process(process));
+            } else {
+                *self.processes.get_mut(number).ok_or(DANGLING)? = decode_process(process);
+            }
+        }
+        for series in part.series {
+            self.processes.get(series.process as usize).ok_or(DANGLING)?;
+            let outcome = *proto::OUTCOMES.get(series.outcome as usize).ok_or(DANGLING)?;
+            self.series.push(Series { process: series.process, thread: series.thread.into(), outcome });
+        }
+        Ok(())
+    }
+
+    /// Every series with its process, in the order of their numbers.
+    pub fn iter(&self) -> impl Iterator<Item = (&Series, &Arc<ProcessInfo>)> {
+        self.series.iter().map(|series| (series, &self.processes[series.process as usize]))
+    }
+
+    /// One series with its process.
+    pub fn get(&self, number: u32) -> Result<(&Series, &Arc<ProcessInfo>)> {
+        let series = self.series.get(number as usize).ok_or(DANGLING)?;
+        Ok((series, &self.processes[series.process as usize]))
+    }
+}
+
+pub(super) fn decode_process(process: proto::Process) -> Arc<ProcessInfo> {
+    let proto::Process { id, pid, comm, exe, labels, hint, .. } = process;
+    let labels = labels.into_iter().filter_map(|(key, value)| Some((label_key(key)?, value))).collect();
+    Arc::new(ProcessInfo { id: ProcessId(id), pid, comm, exe, labels, hint })
+}
+
+/// Labels have static keys, so each key that a file holds is leaked once.
+fn label_key(key: String) -> Option<&'static str> {
+    const MAX_KEYS: usize = 256;
+    static KEYS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+    let mut keys = KEYS.lock();
+    if let Some(known) = keys.iter().find(|known| **known == key) {
+        return Some(known);
+    }
+    (keys.len() < MAX_KEYS).then(|| &*key.leak()).inspect(|new| keys.push(new))
+}
+
+/// A segment's locations and stacks. A location is built only when a query needs it.
+pub struct Frames {
+    strings: Vec<Arc<str>>,
+    words: Vec<u64>,
+    /// Where in `words` each location begins.
+    starts: Vec<usize>,
+    modules: HashMap<(u64, u64), Arc<Module>>,
+    nodes: Vec<StackNode>,
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        let (strings, nodes) = (vec!["".into()], vec![StackNode::default()]);
+        Self { strings, words: Vec::new(), starts: Vec::new(), modules: HashMap::default(), nodes }
+    }
+}
+
+impl Frames {
+    const HEAD_WORDS: usize = 5;
+    const LINE_WORDS: usize = 3;
+
+    /// Adds a window's part, and checks every reference in it. Parts must come in the order of their windows.
+    pub fn append(&mut self, blob: &[u8]) -> Result<()> {
+        let part: proto::Frames = unseal(blob)?;
+        self.strings.extend(part.strings.into_iter().map(Arc::from));
+        let mut start = self.words.len();
+        self.words.extend(part.locations);
+        while start < self.words.len() {
+            self.starts.push(start);
+            start += self.check_location(start).ok_or(DANGLING)?;
+        }
+        for (distance, location) in part.parents.into_iter().zip(part.leaves) {
+            let parent = (self.nodes.len() as u32).checked_sub(distance).ok_or(DANGLING)?;
+            if distance == 0 || location as usize >= self.starts.len() {
+                return Err(DANGLING);
+            }
+            self.nodes.push(StackNode { parent: StackId(parent), location });
+        }
+        Ok(())
+    }
+
+    /// Returns the location's length in words, and makes its module.
+    fn check_location(&mut self, start: usize) -> Option<usize> {
+        let (&[kind, path, build_id, _, lines], rest) = self.words.get(start..)?.split_first_chunk()?;
+        let lines = rest.get(..(lines as usize).checked_mul(Self::LINE_WORDS)?).filter(|lines| !lines.is_empty())?;
+        let string = |number: u64| self.strings.get(number as usize);
+        proto::KINDS.get(kind as usize)?;
+        for &[function, file, _] in lines.as_chunks().0 {
+            string(function).and(string(file))?;
+        }
+        if path != 0 && !self.modules.contains_key(&(path, build_id)) {
+            let module = Module { path: string(path)?.to_string(), build_id: string(build_id)?.to_string() };
+            self.modules.insert((path, build_id), Arc::new(module));
+        }
+        Some(Self::HEAD_WORDS + lines.len())
+    }
+
+    /// The stacks, as [`crate::model::Graft`] wants them.
+    pub fn nodes(&self) -> &[StackNode] {
+        &self.nodes
+    }
+
+    /// How many locations there are.
+    pub fn location_count(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// Builds a location, if there is one of this number.
+    pub fn location(&self, number: usize) -> Option<Arc<Location>> {
+        let (&[kind, path, build_id, offset, lines], rest) =
+            self.words[*self.starts.get(number)?..].split_first_chunk()?;
+        let lines = rest.as_chunks().0.iter().take(lines as usize).map(|&[function, file, line]| Line {
+            function: self.strings[function as usize].clone(),
+            file: (file != 0).then(|| self.strings[file as usize].clone()),
+            line: line as u32,
+        });
+        let module = self.modules.get(&(path, build_id)).cloned();
+        Some(Arc::new(Location { kind: proto::KINDS[kind as usize], module, offset, lines: lines.collect() }))
+    }
+}

@@ -1,0 +1,155 @@
+//! The protobuf messages of format version 1. A field's number and meaning never change.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use crate::model::{FrameKind, Outcome};
+
+/// A stored kind is a position in this list.
+pub const KINDS: [FrameKind; 6] = [
+    FrameKind::Native,
+    FrameKind::Interpreter,
+    FrameKind::Kernel,
+    FrameKind::Python,
+    FrameKind::Jit,
+    FrameKind::Marker,
+];
+/// A stored outcome is a position in this list.
+pub const OUTCOMES: [Outcome; 3] = [Outcome::Complete, Outcome::Inferred, Outcome::Truncated];
+
+/// The position of `item` in one of the lists above.
+pub fn code<T: PartialEq>(list: &[T], item: T) -> u32 {
+    list.iter().position(|listed| *listed == item).unwrap_or_default() as u32
+}
+
+/// What one window adds to its segment's processes and series.
+#[derive(Message)]
+pub struct Owners {
+    #[prost(message, repeated, tag = "1")]
+    pub processes: Vec<Process>,
+    #[prost(message, repeated, tag = "2")]
+    pub series: Vec<Series>,
+}
+
+#[derive(Message)]
+pub struct Process {
+    /// The next unused number, or an earlier one whose description this replaces.
+    #[prost(uint32, tag = "1")]
+    pub number: u32,
+    #[prost(fixed64, tag = "2")]
+    pub id: u64,
+    #[prost(uint32, tag = "3")]
+    pub pid: u32,
+    #[prost(string, tag = "4")]
+    pub comm: String,
+    #[prost(string, tag = "5")]
+    pub exe: String,
+    #[prost(btree_map = "string, string", tag = "6")]
+    pub labels: BTreeMap<String, String>,
+    #[prost(string, optional, tag = "7")]
+    pub hint: Option<String>,
+}
+
+#[derive(Message)]
+pub struct Series {
+    #[prost(uint32, tag = "1")]
+    pub process: u32,
+    #[prost(string, tag = "2")]
+    pub thread: String,
+    #[prost(uint32, tag = "3")]
+    pub outcome: u32,
+}
+
+/// What one window adds to its segment's strings, locations and stacks. Strings and stacks count from 1.
+#[derive(Message)]
+pub struct Frames {
+    #[prost(string, repeated, tag = "1")]
+    pub strings: Vec<String>,
+    /// For each location: kind, module's path, build ID, offset and number of lines; then function, file and line for
+    /// each of those. String 0 means none.
+    #[prost(uint64, repeated, tag = "2")]
+    pub locations: Vec<u64>,
+    /// For each stack: its own number less its parent's.
+    #[prost(uint32, repeated, tag = "3")]
+    pub parents: Vec<u32>,
+    /// For each stack: the location of its leaf.
+    #[prost(uint32, repeated, tag = "4")]
+    pub leaves: Vec<u32>,
+}
+
+/// A window's sums by series, as columns.
+#[derive(Message)]
+pub struct Totals {
+    #[prost(uint32, repeated, tag = "1")]
+    pub series: Vec<u32>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub samples: Vec<u64>,
+    #[prost(uint64, repeated, tag = "3")]
+    pub cpu_nanos: Vec<u64>,
+}
+
+/// A window's counts by series and stack.
+#[derive(Message)]
+pub struct Stacks {
+    #[prost(uint64, tag = "1")]
+    pub period_nanos: u64,
+    #[prost(message, repeated, tag = "2")]
+    pub tracks: Vec<Track>,
+}
+
+/// The counts of one series, as columns.
+#[derive(Message)]
+pub struct Track {
+    #[prost(uint32, tag = "1")]
+    pub series: u32,
+    /// Each stack's number less that of the one before it.
+    #[prost(uint32, repeated, tag = "2")]
+    pub steps: Vec<u32>,
+    #[prost(uint64, repeated, tag = "3")]
+    pub samples: Vec<u64>,
+    /// CPU time beyond samples times period. It is empty when all are 0.
+    #[prost(sint64, repeated, tag = "4")]
+    pub extra_nanos: Vec<i64>,
+}
+
+/// A profile that needs no segment: the blobs of a segment with one window.
+#[derive(Message)]
+pub struct WholeProfile {
+    #[prost(int64, tag = "1")]
+    pub start_nanos: i64,
+    #[prost(int64, tag = "2")]
+    pub end_nanos: i64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub owners: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub frames: Vec<u8>,
+    #[prost(bytes = "vec", tag = "5")]
+    pub stacks: Vec<u8>,
+}
+
+#[derive(Message)]
+pub struct Report {
+    #[prost(int64, tag = "1")]
+    pub time_nanos: i64,
+    #[prost(string, tag = "2")]
+    pub signal: String,
+    #[prost(string, tag = "3")]
+    pub code: String,
+    #[prost(string, optional, tag = "4")]
+    pub fault_address: Option<String>,
+    #[prost(message, optional, tag = "5")]
+    pub process: Option<Process>,
+    #[prost(uint32, tag = "6")]
+    pub tid: u32,
+    #[prost(string, tag = "7")]
+    pub thread: String,
+    #[prost(uint32, tag = "8")]
+    pub outcome: u32,
+    /// A blob of [`Frames`].
+    #[prost(bytes = "vec", tag = "9")]
+    pub frames: Vec<u8>,
+    /// Pairs, innermost first: 0 and a location, or the length of a cycle and its further turns.
+    #[prost(uint32, repeated, tag = "10")]
+    pub steps: Vec<u32>,
+}

@@ -1,0 +1,57 @@
+//! What can go wrong with history.
+
+use std::path::PathBuf;
+
+use rusqlite::ErrorCode;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why the store could not open, write or answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Another daemon holds the lock.
+    #[error("another profilerd is using {}; stop it, or give this one its own --data-dir", .0.display())]
+    InUse(PathBuf),
+    /// The file's format is one that this release does not know.
+    #[error(
+        "{} has format version {version}, from a newer profilerd; upgrade, or give this one another --data-dir",
+        path.display()
+    )]
+    Newer {
+        /// The database.
+        path: PathBuf,
+        /// Its format.
+        version: u32,
+    },
+    /// A query would read too much.
+    #[error("this range holds more than the {} MiB of history that a query may read; narrow `from` and `to`", limit >> 20)]
+    TooLarge {
+        /// What it may read.
+        limit: u64,
+    },
+    /// The store's thread has ended, or waits for the disk.
+    #[error("the store is not answering; the daemon is stopping, or its disk has stalled")]
+    Unavailable,
+    /// Stored bytes are not what was written.
+    #[error("{0}")]
+    Damaged(&'static str),
+    /// SQLite failed.
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    /// The file system failed.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the file's content is at fault, rather than the disk or the caller.
+    pub fn is_corruption(&self) -> bool {
+        match self {
+            Self::Damaged(_) | Self::Sqlite(rusqlite::Error::InvalidColumnType(..)) => true,
+            Self::Sqlite(error) => {
+                matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The store as its callers see it, on real files.
+
+mod crashes;
+mod faults;
+mod history;
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::*;
+use crate::model::examples::{PERIOD, at, folded};
+use crate::model::{Profile, StackCount};
+
+const HOUR: i64 = 3600;
+const DAY: i64 = 24 * HOUR;
+
+fn options(directory: &Path) -> Options {
+    Options {
+        directory: directory.to_owned(),
+        period_nanos: PERIOD,
+        retention: Duration::from_secs(7 * DAY as u64),
+        max_bytes: 1 << 30,
+    }
+}
+
+/// A directory in memory, where the thousands of commits of a test need not wait for a disk.
+fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap()
+}
+
+/// Adds the whole window that starts at `start`.
+fn add_window(store: &Store, start: i64, stacks: Vec<StackCount>) {
+    store.add_slice(Slice { start: at(start), end: at(start + 10), stacks });
+}
+
+fn between(from: i64, to: i64) -> Query {
+    Query { range: Range { from: at(from), to: at(to) }, selector: Selector::default() }
+}
+
+fn everything() -> Query {
+    between(-1_000 * DAY, 1_000 * DAY)
+}
+
+fn selecting(field: Field, pattern: &str) -> Query {
+    let mut query = everything();
+    query.selector.add(field, pattern.to_owned());
+    query
+}
+
+fn profile(store: &Store, query: &Query) -> Profile {
+    store.read(|history| history.profile(query)).unwrap().answer
+}
+
+fn stacks(store: &Store, query: &Query) -> String {
+    folded(&profile(store, query))
+}
