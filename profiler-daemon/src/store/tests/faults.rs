@@ -125,35 +125,6 @@ fn a_database_of_format_version_1_opens() {
     assert_eq!((group.count, stored.profile.total().samples, set_aside(directory.path()).len()), (25, 18, 0));
 }
 
-#[test]
-fn make_fixture() {
-    let directory = Path::new("/tmp/serve-fixture");
-    let app = process(1, "app");
-    for (from, count) in [(0, 60), (22 * HOUR, 12), (26 * HOUR, 8)] {
-        let store = Store::open(options(directory)).unwrap();
-        for window in 0..count {
-            add_window(
-                &store,
-                from + 10 * window,
-                vec![
-                    seen(&app, "main;work+helper;k:sys_read", 3),
-                    seen(&app, "main;vm:eval;py:step;j:kernel", 2),
-                    seen(&app, "[truncated: budget];work", 1),
-                ],
-            );
-        }
-        if count == 8 {
-            (0..25).for_each(|_| store.add_crash(crash(&app, from + 80, "parse+peek;main")));
-            add_window(
-                &store,
-                from + 80,
-                (0..100).map(|n| seen(&process(2, "wide"), &format!("main;function_{n}"), 1)).collect(),
-            );
-        }
-        store.close();
-    }
-}
-
 /// Every window has this many samples, some on stacks that no other window has.
 const WINDOW_SAMPLES: u64 = 40;
 const VICTIM: &str = "PROFILERD_TEST_VICTIM";

@@ -122,7 +122,7 @@ fn history_ends_at_its_age_with_its_names() {
     let directory = scratch();
     for (day, name) in [(0, "forgotten"), (2, "kept"), (8, "new")] {
         let store = Store::open(options(directory.path())).unwrap();
-        add_window(&store, day * DAY, vec![seen(&process(1, name), "main", 1)]);
+        add_window(&store, day * DAY, vec![seen(&process(day as u32, name), "main", 1)]);
         store.close();
     }
     assert_eq!(stacks(&Store::open(options(directory.path())).unwrap(), &everything()), "kept;main 1\nnew;main 1\n");
