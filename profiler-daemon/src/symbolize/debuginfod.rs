@@ -64,7 +64,7 @@ impl Debuginfod {
     pub fn new(urls: Vec<String>, cache_dir: Option<PathBuf>) -> Option<Self> {
         LazyLock::force(&DOWNLOADS);
         urls.first()?;
-        let directory = cache_dir.map(|path| path.join("debuginfod")).filter(|path| {
+        let directory = cache_dir.filter(|path| {
             let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
             made.inspect_err(|error| tracing::warn!("downloads are not kept: cannot create {path:?}: {error}")).is_ok()
         });

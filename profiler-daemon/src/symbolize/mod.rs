@@ -23,7 +23,7 @@ pub use symbolizer::Symbolizer;
 pub struct Options {
     /// The debuginfod servers to ask, in order. With none, no build ID leaves the host.
     pub debuginfod_urls: Vec<String>,
-    /// Where downloads are kept. Without it they last only as long as the process.
+    /// A directory for downloads and nothing else. Without it they last only as long as the process.
     pub cache_dir: Option<PathBuf>,
     /// Directories on the host to search before `/usr/lib/debug`.
     pub debug_dirs: Vec<PathBuf>,

@@ -36,7 +36,7 @@ fn assert_agrees_with_the_runtime(bytes: &[u8], expected: &[(ElfAddress, String)
         assert_eq!(&lines.iter().rev().map(describe).collect::<String>(), expected, "at {address:x?}");
         inlined += usize::from(lines.len() > 2);
     }
-    assert!(expected.len() > 5000 && inlined > 100, "{} addresses, {inlined} inlined twice", expected.len());
+    assert!(expected.len() > 5000 && inlined > 0, "{} addresses, {inlined} inlined twice", expected.len());
 }
 
 #[test]

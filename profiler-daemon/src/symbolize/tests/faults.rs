@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::UnshareFlags;
 
 use super::*;
 
@@ -132,4 +133,27 @@ fn no_damage_to_a_file_harms_the_child() {
         Ok(())
     });
     result.unwrap();
+}
+
+#[test]
+fn a_mount_that_never_answers_costs_only_the_debug_file_on_it() {
+    // SAFETY: the thread still shares its descriptors.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWNS) }.expect("the test needs root");
+    let workshop = Workshop::after(&format!(
+        "mount --make-rprivate /; {SPLIT_OFF}; strip -g whole -o app; objcopy --add-gnu-debuglink=app.debug app
+         rm app.debug; mkdir .debug"
+    ));
+    // Nothing reads the requests. They fail when this is closed.
+    let fuse = File::options().read(true).write(true).open("/dev/fuse").unwrap();
+    let mut mount = Command::new("mount");
+    mount.args(["-i", "-t", "fuse", "-o", "fd=0,rootmode=40000,user_id=0,group_id=0", "silent"]);
+    assert!(mount.arg(workshop.path(".debug")).stdin(fuse.try_clone().unwrap()).status().unwrap().success());
+    drop(mount);
+
+    let mut symbolizer = Symbolizer::new(Options::default());
+    let outer = workshop.function("whole", "outer");
+    assert_eq!(chains(&mut symbolizer, &workshop.open("app"), outer.clone()), only("outer"));
+    assert_has_dwarf(&chains(&mut symbolizer, &workshop.open("whole"), outer));
+    drop(fuse);
+    workshop.shell("umount --lazy .debug");
 }
