@@ -1,2 +1,13 @@
-//! Shared records.
+//! The records and map values that the eBPF programs and the daemon both read.
+//!
+//! This is an internal interface of profilerd: both sides are always built together, and it may change in any release.
 #![no_std]
+
+mod guide;
+mod record;
+mod settings;
+pub mod x86_64;
+
+pub use guide::{Guide, LearnedStack, Skip};
+pub use record::{CHUNK, Fault, FaultLog, MAX_FRAMES, MAX_SNAPSHOT, Part, Sample, Task, flag, part};
+pub use settings::{CgroupKey, Control, Counters, KernelOffsets, Settings, cgroup_role};

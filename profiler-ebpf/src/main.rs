@@ -1,2 +1,29 @@
-//! Entry point.
-fn main() {}
+//! profilerd's eBPF programs.
+//!
+//! They must pass the verifier of Linux 5.15, which has no `bpf_loop`. So the body of a long loop is a global function
+//! (`#[unsafe(no_mangle)]`), which is verified once, and what it works on lives in a map, which the verifier does not
+//! track.
+#![no_std]
+#![no_main]
+
+mod crash;
+mod kernel;
+mod lifecycle;
+mod maps;
+mod plan;
+mod sampler;
+mod select;
+mod snapshot;
+mod work;
+mod x86_64;
+
+/// The kernel offers the helpers that read memory only to programs with a GPL-compatible licence.
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
+    // The verifier refuses a program that can get here.
+    loop {}
+}

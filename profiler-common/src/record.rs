@@ -1,0 +1,158 @@
+//! What travels through the rings.
+//!
+//! A sample is a run of records from one CPU, each a [`Part`] and its payload, and ends with a [`Sample`]. So it takes
+//! only the room that its bytes need, and an absent page is simply a part that is not there.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::x86_64::PtRegs;
+
+/// The greatest payload of a part.
+pub const CHUNK: usize = 16 * 1024;
+
+/// The most stack that one sample copies.
+pub const MAX_SNAPSHOT: u64 = 2 * 1024 * 1024;
+
+/// The kernel's own walks stop here (`kernel.perf_event_max_stack`).
+pub const MAX_FRAMES: usize = 127;
+
+/// The values of [`Part::kind`].
+pub mod part {
+    /// A [`Sample`](super::Sample), which ends the run.
+    pub const SAMPLE: u32 = 0;
+    /// Bytes of a stack, from [`Part::address`](super::Part::address).
+    pub const STACK: u32 = 1;
+    /// Kernel frames that got no stack id.
+    pub const KERNEL_FRAMES: u32 = 2;
+    /// Frames of the frame-pointer walk that got no stack id.
+    pub const USER_FRAMES: u32 = 3;
+    /// A crashed thread's [`FaultLog`](super::FaultLog).
+    pub const FAULTS: u32 = 4;
+    /// A [`Task`](super::Task) that has just started a program whose files may soon be out of reach. It stands alone.
+    pub const EXEC: u32 = 5;
+}
+
+/// The bits of [`Sample::flags`].
+pub mod flag {
+    /// The thread has user registers and a user stack.
+    pub const USER: u32 = 1 << 0;
+    /// The snapshot was cut because the ring was filling.
+    pub const BUDGET: u32 = 1 << 1;
+    /// The snapshot was cut at [`MAX_SNAPSHOT`](super::MAX_SNAPSHOT).
+    pub const OVERSIZE: u32 = 1 << 2;
+    /// [`Sample::stack_top`](super::Sample::stack_top) is a guess.
+    pub const GUESSED_TOP: u32 = 1 << 3;
+    /// It came from a guide.
+    pub const LEARNED_TOP: u32 = 1 << 4;
+    /// A guide made the snapshot leave out a frame's locals.
+    pub const SKIPPED: u32 = 1 << 5;
+    /// The thread did not take the fatal signal, but was killed along with the one that did.
+    pub const BYSTANDER: u32 = 1 << 6;
+    /// The task is a kernel thread.
+    pub const KERNEL_THREAD: u32 = 1 << 7;
+}
+
+/// The head of every record.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Part {
+    /// One of [`part`].
+    pub kind: u32,
+    /// The CPU that wrote it. Runs from different CPUs interleave.
+    pub cpu: u32,
+    /// The sample's time on `CLOCK_MONOTONIC`, the same in all its parts.
+    pub time: u64,
+    /// Where the payload was read.
+    pub address: u64,
+}
+
+/// Who was running.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Task {
+    /// In the daemon's PID namespace.
+    pub pid: u32,
+    /// In the daemon's PID namespace.
+    pub tid: u32,
+    /// When the process was forked, on `CLOCK_MONOTONIC`.
+    pub start_time: u64,
+    /// Goes up at every exec.
+    pub exec_id: u64,
+    /// The inode number of the mount namespace, or 0 while the task exits.
+    pub mount_namespace: u64,
+    /// Equal for tasks that have the same root directory.
+    pub root: u64,
+    /// The id of its cgroup in the unified hierarchy.
+    pub cgroup: u64,
+    /// Equal for tasks that are in the same cgroup in every hierarchy.
+    pub cgroup_set: u64,
+    /// Where the main thread's stack starts, below the arguments and the environment.
+    pub start_stack: u64,
+}
+
+/// A signal that a fault may have caused, and the place that it interrupted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Fault {
+    /// Its number, or 0 in an unused entry.
+    pub signal: u32,
+    /// `si_code`.
+    pub code: i32,
+    /// `si_addr`.
+    pub address: u64,
+    /// The interrupted instruction.
+    pub pc: u64,
+    /// The interrupted stack pointer.
+    pub sp: u64,
+    /// On `CLOCK_MONOTONIC`.
+    pub time: u64,
+}
+
+/// The last signals that a thread's handlers were given.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct FaultLog {
+    /// How many there have been.
+    pub count: u64,
+    /// A circular buffer.
+    pub faults: [Fault; 4],
+}
+
+/// A thread at one instant.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Sample {
+    /// Who it is.
+    pub task: Task,
+    /// The CPU time that the sample stands for, in nanoseconds.
+    pub period: u64,
+    /// The thread's name.
+    pub thread_name: [u8; 16],
+    /// The main thread's name.
+    pub process_name: [u8; 16],
+    /// Negative when there are no frames or they came in a part.
+    pub kernel_stack_id: i32,
+    /// Likewise, for the kernel's walk of the user's frame pointers.
+    pub user_stack_id: i32,
+    /// The turn of the two stack maps in which the ids were given.
+    pub stack_epoch: u32,
+    /// Bits of [`flag`].
+    pub flags: u32,
+    /// The user's registers, also when the thread was in the kernel.
+    pub registers: PtRegs,
+    /// The end of the stack that the stack pointer is in.
+    pub stack_top: u64,
+    /// When Go runs on a system stack: where the goroutine that it works for stopped. Otherwise 0.
+    pub parked_pc: u64,
+    /// That goroutine's stack pointer.
+    pub parked_sp: u64,
+    /// How much of `code` is valid.
+    pub code_length: u64,
+    /// The instructions at the program counter. Generated code may be gone by the time that the daemon looks.
+    pub code: [u8; 64],
+    /// In a crash, the fatal signal.
+    pub fault: Fault,
+}
+
+const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 64 && size_of::<Sample>() == 424);
+const _: () = assert!(size_of::<Fault>() == 40 && size_of::<FaultLog>() == 168);

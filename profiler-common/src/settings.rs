@@ -1,0 +1,130 @@
+//! What the daemon tells the programs, and what they count.
+
+use bytemuck::{Pod, Zeroable};
+
+macro_rules! kernel_offsets {
+    ($($name:ident: $path:literal,)*) => {
+        /// Where the running kernel keeps the fields that the programs read.
+        #[repr(C)]
+        #[derive(Clone, Copy, Debug, Pod, Zeroable)]
+        pub struct KernelOffsets {
+            $(#[doc = concat!("The offset of `", $path, "`.")] pub $name: u32,)*
+        }
+
+        impl KernelOffsets {
+            /// Asks `find` for each offset, by a path such as `task_struct.thread.fsbase`.
+            pub fn resolve<E>(mut find: impl FnMut(&'static str) -> Result<u32, E>) -> Result<Self, E> {
+                Ok(Self { $($name: find($path)?,)* })
+            }
+        }
+    };
+}
+
+kernel_offsets! {
+    task_flags: "task_struct.flags",
+    task_pid: "task_struct.pid",
+    task_tgid: "task_struct.tgid",
+    task_mm: "task_struct.mm",
+    task_leader: "task_struct.group_leader",
+    task_thread_pid: "task_struct.thread_pid",
+    task_start_time: "task_struct.start_time",
+    task_exec_id: "task_struct.self_exec_id",
+    task_comm: "task_struct.comm",
+    task_fs: "task_struct.fs",
+    task_nsproxy: "task_struct.nsproxy",
+    task_cgroups: "task_struct.cgroups",
+    task_signal: "task_struct.signal",
+    task_altstack: "task_struct.sas_ss_sp",
+    task_altstack_size: "task_struct.sas_ss_size",
+    task_thread_pointer: "task_struct.thread.fsbase",
+    mm_start_stack: "mm_struct.start_stack",
+    mm_end_code: "mm_struct.end_code",
+    mm_stack_pages: "mm_struct.stack_vm",
+    mm_code_pages: "mm_struct.exec_vm",
+    mm_exe_file: "mm_struct.exe_file",
+    file_inode: "file.f_inode",
+    inode_links: "inode.i_nlink",
+    pid_level: "pid.level",
+    pid_numbers: "pid.numbers",
+    pid_namespace_inode: "pid_namespace.ns.inum",
+    nsproxy_mounts: "nsproxy.mnt_ns",
+    mount_namespace_inode: "mnt_namespace.ns.inum",
+    fs_root_mount: "fs_struct.root.mnt",
+    fs_root_dentry: "fs_struct.root.dentry",
+    set_unified: "css_set.dfl_cgrp",
+    set_links: "css_set.cgrp_links",
+    link_node: "cgrp_cset_link.cgrp_link",
+    link_cgroup: "cgrp_cset_link.cgrp",
+    cgroup_parent: "cgroup.self.parent",
+    cgroup_node: "cgroup.kn",
+    cgroup_root: "cgroup.root",
+    root_hierarchy: "cgroup_root.hierarchy_id",
+    node_id: "kernfs_node.id",
+    signal_flags: "signal_struct.flags",
+    signal_exit_code: "signal_struct.group_exit_code",
+    action_handler: "k_sigaction.sa.sa_handler",
+}
+
+/// Fixed before the programs are loaded, so that the verifier can drop the branches that are not needed.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Settings {
+    /// The kernel's layout.
+    pub offsets: KernelOffsets,
+    /// The inode number of the daemon's PID namespace.
+    pub pid_namespace: u32,
+    /// 1 if every task is selected.
+    pub select_all: u32,
+    /// 1 if some cgroups have the role [`cgroup_role::SELECTED`].
+    pub select_cgroups: u32,
+    /// The thread whose children are selected, with their descendants, or 0.
+    pub spawner: u32,
+    /// The size of the samples' ring.
+    pub sample_ring: u32,
+    /// The size of the crashes' ring.
+    pub crash_ring: u32,
+}
+
+/// What the daemon changes as it runs.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Control {
+    /// Its lowest bit picks the stack map that is being filled.
+    pub stack_epoch: u32,
+    /// Which of [`cgroup_role::INCLUDED`] and [`cgroup_role::EXCLUDED`] are in force.
+    pub cgroup_filter: u32,
+}
+
+/// The bits that a cgroup can have in the map of cgroups. They apply to the cgroups below it too.
+pub mod cgroup_role {
+    /// Its tasks are selected.
+    pub const SELECTED: u32 = 1;
+    /// Its tasks pass a filter that admits only some cgroups.
+    pub const INCLUDED: u32 = 2;
+    /// Its tasks are never sampled.
+    pub const EXCLUDED: u32 = 4;
+}
+
+/// A cgroup of any hierarchy.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct CgroupKey {
+    /// As in `/proc/PID/cgroup`: 0 is the unified hierarchy.
+    pub hierarchy: u64,
+    /// The inode number of its directory.
+    pub id: u64,
+}
+
+/// One CPU's counts.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Counters {
+    /// Samples of selected tasks.
+    pub taken: u64,
+    /// Those for which the ring had no room.
+    pub lost: u64,
+    /// Crashes for which their ring had no room.
+    pub crashes_lost: u64,
+}
+
+const _: () = assert!(size_of::<Control>() == 8 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 24);

@@ -1,0 +1,136 @@
+//! Takes a snapshot of a thread that is dying of a fault.
+//!
+//! Runtimes handle faults by the thousand, so a signal that goes to a handler is only noted. If the process dies while
+//! that handler runs, the interrupted stack is still there, and the note tells the daemon where the fault was.
+
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::RawTracePointContext;
+use profiler_common::x86_64::PtRegs;
+use profiler_common::{Fault, FaultLog, MAX_SNAPSHOT, flag, part};
+
+use crate::kernel::{current, field, now, read};
+use crate::maps::{COUNTERS, entry, load};
+use crate::select::selected_pid;
+use crate::snapshot::snapshot;
+use crate::work::{CRASHING, MIN_BUDGET, Work};
+
+/// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS.
+const FAULT_SIGNALS: u32 = 1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 11 | 1 << 31;
+const SIGKILL: u32 = 9;
+const SIG_DFL: u64 = 0;
+/// The init of a PID namespace has it, and survives signals that were sent rather than forced.
+const SIGNAL_UNKILLABLE: u32 = 0x40;
+/// The offsets of `si_code` and `si_addr`.
+const INFO_CODE: u64 = 8;
+const INFO_ADDRESS: u64 = 16;
+
+/// One program's crashes may copy 2 MiB a second between them, after a burst of 8 MiB.
+const NANOS_PER_BYTE: u64 = 500;
+const BURST_NANOS: u64 = 4_000_000_000;
+
+/// By a digest of the thread's identity.
+#[map]
+static FAULTS: LruHashMap<u64, FaultLog> = LruHashMap::with_max_entries(1024, 0);
+
+/// The time until which each executable has used up its share, by the address of its inode.
+#[map]
+static SPENT: LruHashMap<u64, u64> = LruHashMap::with_max_entries(256, 0);
+
+#[inline(always)]
+fn is_fault(signal: u32) -> bool {
+    signal < 32 && FAULT_SIGNALS >> signal & 1 != 0
+}
+
+#[raw_tracepoint]
+fn on_signal(ctx: RawTracePointContext) -> i32 {
+    let (signal, info, action): (u32, u64, u64) = (ctx.arg(0), ctx.arg(1), ctx.arg(2));
+    if signal != SIGKILL && !is_fault(signal) {
+        return 0;
+    }
+    let shared: u64 = field!(current(), task_signal);
+    if signal == SIGKILL {
+        // A handler may pass its signal on to the whole process, and then some other thread takes it.
+        let status: u32 = field!(shared, signal_exit_code);
+        if is_fault(status & 0x7f) && FAULTS.get_ptr(thread_key()).is_some() {
+            report(status & 0x7f, 0);
+        }
+        return 0;
+    }
+    let (handler, flags): (u64, u32) = (field!(action, action_handler), field!(shared, signal_flags));
+    if handler != SIG_DFL {
+        note(signal, info);
+    } else if flags & SIGNAL_UNKILLABLE == 0 {
+        report(signal, info);
+    }
+    0
+}
+
+#[inline(always)]
+fn thread_key() -> u64 {
+    let task = current();
+    let (start_time, exec_id): (u64, u64) = (field!(task, task_start_time), field!(task, task_exec_id));
+    task ^ start_time.rotate_left(20) ^ exec_id
+}
+
+#[inline(always)]
+fn describe_fault(signal: u32, info: u64, registers: &PtRegs) -> Fault {
+    let (code, address) = if info == 0 { (0, 0) } else { (read(info + INFO_CODE), read(info + INFO_ADDRESS)) };
+    Fault { signal, code, address, pc: registers.ip, sp: registers.sp, time: now() }
+}
+
+/// Remembers a signal that goes to a handler. It reads nothing of the process's memory.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn note(signal: u32, info: u64) -> u32 {
+    let key = thread_key();
+    if FAULTS.get_ptr(key).is_none() && (selected_pid() == 0 || start_log(key) == 0) {
+        return 0;
+    }
+    let (Some(log), Some(work)) = (entry(FAULTS.get_ptr_mut(key)), Work::get(CRASHING)) else { return 0 };
+    crate::x86_64::read_registers(&mut work.sample.registers);
+    log.faults[load(&log.count) as usize % 4] = describe_fault(signal, info, &work.sample.registers);
+    log.count += 1;
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn start_log(key: u64) -> u32 {
+    static EMPTY: FaultLog = FaultLog { count: 0, faults: [Fault { signal: 0, code: 0, address: 0, pc: 0, sp: 0, time: 0 }; 4] };
+    FAULTS.insert(key, &EMPTY, 0).is_ok().into()
+}
+
+/// Sends the dying thread. `info` is 0 for a bystander.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn report(signal: u32, info: u64) -> u32 {
+    let pid = selected_pid();
+    let Some(work) = Work::get(CRASHING).filter(|_| pid != 0) else { return 0 };
+    work.begin(CRASHING, pid);
+    work.urgent = 1;
+    work.sample.fault = describe_fault(signal, info, &work.sample.registers);
+    if info == 0 {
+        work.sample.flags |= flag::BYSTANDER;
+    }
+    if let Some(log) = entry(FAULTS.get_ptr_mut(thread_key())) {
+        // SAFETY: the payload is longer than a log, and follows words, so it is aligned.
+        unsafe { work.payload.as_mut_ptr().cast::<FaultLog>().write(*log) };
+        work.send(part::FAULTS, 0, size_of::<FaultLog>());
+    }
+
+    let mm: u64 = field!(current(), task_mm);
+    let file: u64 = field!(mm, mm_exe_file);
+    let program: u64 = field!(file, file_inode);
+    let spent = entry(SPENT.get_ptr_mut(program)).map_or(0, |until| *until).max(work.time());
+    snapshot(CRASHING, if spent - work.time() < BURST_NANOS { MAX_SNAPSHOT } else { MIN_BUDGET });
+    let copied = (work.progress.reserve * 8).saturating_sub(work.progress.budget);
+    let _ = SPENT.insert(program, (spent + copied * NANOS_PER_BYTE).min(work.time() + 2 * BURST_NANOS), 0);
+
+    if !work.finish()
+        && let Some(counters) = entry(COUNTERS.get_ptr_mut(0))
+    {
+        counters.crashes_lost += 1;
+    }
+    1
+}

@@ -1,0 +1,119 @@
+//! Reads of kernel structures and user memory, which give 0 where they fail.
+
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated as helpers;
+use profiler_common::Task;
+
+use crate::maps::setting;
+
+/// PID namespaces nest at most this deep.
+const MAX_PID_LEVEL: u32 = 32;
+/// `struct upid` is a number and, 8 bytes on, its namespace.
+const UPID_SIZE: u64 = 16;
+
+/// Reads the field of a kernel structure that has this name in [`profiler_common::KernelOffsets`].
+macro_rules! field {
+    ($base:expr, $name:ident) => {
+        $crate::kernel::read($base + u64::from($crate::maps::setting!(offsets.$name)))
+    };
+}
+pub(crate) use field;
+
+/// Reads plain integers from the kernel.
+#[inline(always)]
+pub fn read<T: Default>(address: u64) -> T {
+    let mut value = T::default();
+    // SAFETY: the helper checks the source, and writes just the size of `value`.
+    unsafe { helpers::bpf_probe_read_kernel((&raw mut value).cast(), size_of::<T>() as u32, address as *const c_void) };
+    value
+}
+
+/// Fills `buffer` from the current process, unless a page is absent.
+#[inline(always)]
+pub fn read_user_into(buffer: &mut [u8], address: u64) -> bool {
+    let source = address as *const c_void;
+    // SAFETY: the helper checks the source, and writes just the length of `buffer`.
+    unsafe { helpers::bpf_probe_read_user(buffer.as_mut_ptr().cast(), buffer.len() as u32, source) == 0 }
+}
+
+/// Reads a word of the current process.
+#[inline(always)]
+pub fn read_user(address: u64) -> u64 {
+    let mut word = [0; 8];
+    read_user_into(&mut word, address);
+    u64::from_ne_bytes(word)
+}
+
+/// The address of the running `task_struct`.
+#[inline(always)]
+pub fn current() -> u64 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helpers::bpf_get_current_task() }
+}
+
+/// `CLOCK_MONOTONIC`.
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helpers::bpf_ktime_get_ns() }
+}
+
+/// The running CPU.
+#[inline(always)]
+pub fn cpu() -> u32 {
+    // SAFETY: the helper has no arguments.
+    unsafe { helpers::bpf_get_smp_processor_id() }
+}
+
+/// A task's id in the daemon's PID namespace, or 0 if it is neither in that nor below it.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn visible_id(task: u64) -> u32 {
+    let pid: u64 = field!(task, task_thread_pid);
+    if pid == 0 {
+        return 0;
+    }
+    let deepest: u32 = field!(pid, pid_level);
+    let mut number = pid + u64::from(setting!(offsets.pid_numbers));
+    for level in 0..=MAX_PID_LEVEL {
+        let namespace: u64 = read(number + 8);
+        let inode: u32 = field!(namespace, pid_namespace_inode);
+        if inode == setting!(pid_namespace) {
+            return read(number);
+        }
+        if level == deepest {
+            break;
+        }
+        number += UPID_SIZE;
+    }
+    0
+}
+
+/// Says who the running task is. `pid` is its process's [`visible_id`].
+#[inline(always)]
+pub fn describe(out: &mut Task, pid: u32) {
+    let task = current();
+    let leader: u64 = field!(task, task_leader);
+    out.pid = pid;
+    out.tid = if task == leader { pid } else { visible_id(task) };
+    out.start_time = field!(leader, task_start_time);
+    out.exec_id = field!(task, task_exec_id);
+    out.cgroup_set = field!(task, task_cgroups);
+    let unified: u64 = field!(out.cgroup_set, set_unified);
+    let node: u64 = field!(unified, cgroup_node);
+    out.cgroup = field!(node, node_id);
+    (out.mount_namespace, out.root, out.start_stack) = (0, 0, 0);
+
+    let mm: u64 = field!(task, task_mm);
+    let namespaces: u64 = field!(task, task_nsproxy);
+    let fs: u64 = field!(task, task_fs);
+    if mm != 0 && namespaces != 0 && fs != 0 {
+        let mounts: u64 = field!(namespaces, nsproxy_mounts);
+        let inode: u32 = field!(mounts, mount_namespace_inode);
+        let (mount, dentry): (u64, u64) = (field!(fs, fs_root_mount), field!(fs, fs_root_dentry));
+        out.mount_namespace = inode.into();
+        out.root = mount.rotate_left(32) ^ dentry;
+        out.start_stack = field!(mm, mm_start_stack);
+    }
+}

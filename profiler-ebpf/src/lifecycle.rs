@@ -1,0 +1,78 @@
+//! Follows forks for the selection, and tells the daemon early of programs whose files may not stay.
+
+use aya_ebpf::bindings::BPF_RB_FORCE_WAKEUP;
+use aya_ebpf::macros::{map, raw_tracepoint};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::warn;
+use profiler_common::{Part, Task, part};
+
+use crate::kernel::{cpu, current, describe, field, now, visible_id};
+use crate::maps::{DESCENDANTS, PIDS, SAMPLES, entry, setting};
+use crate::select::{is_descendant, selected_pid};
+
+/// The daemon holds a root directory for longer than this after it was told of it.
+const ANNOUNCE_NANOS: u64 = 2_000_000_000;
+
+/// When each pair of a root directory and cgroups was last announced.
+#[map]
+static ANNOUNCED: LruHashMap<u64, u64> = LruHashMap::with_max_entries(1024, 0);
+
+#[raw_tracepoint]
+fn on_fork(ctx: RawTracePointContext) -> i32 {
+    let (parent, child): (u64, u64) = (ctx.arg(0), ctx.arg(1));
+    let child_leader: u64 = field!(child, task_leader);
+    if child_leader != child {
+        return 0;
+    }
+    // A selected process has ended, and this one only has its number.
+    let _ = PIDS.remove(visible_id(child));
+
+    let spawner = setting!(spawner);
+    if spawner != 0 && (is_descendant(field!(parent, task_leader)) || visible_id(parent) == spawner) {
+        let (tgid, start_time): (u32, u64) = (field!(child, task_tgid), field!(child, task_start_time));
+        if DESCENDANTS.insert(tgid, start_time, 0).is_err() {
+            warn!(&ctx, "the command has too many live descendants: process {} is not followed", visible_id(child));
+        }
+    }
+    0
+}
+
+#[raw_tracepoint]
+fn on_free(ctx: RawTracePointContext) -> i32 {
+    let task: u64 = ctx.arg(0);
+    let (pid, tgid): (u32, u32) = (field!(task, task_pid), field!(task, task_tgid));
+    if pid == tgid && is_descendant(task) {
+        let _ = DESCENDANTS.remove(tgid);
+    }
+    0
+}
+
+#[repr(C)]
+struct ExecRecord {
+    part: Part,
+    task: Task,
+}
+
+/// A container can come and go between two of the daemon's rounds, and a memfd goes with its process.
+#[raw_tracepoint]
+fn on_exec(_: RawTracePointContext) -> i32 {
+    let pid = selected_pid();
+    if pid == 0 {
+        return 0;
+    }
+    let part = Part { kind: part::EXEC, cpu: cpu(), time: now(), address: 0 };
+    let mut record = ExecRecord { part, task: Task::default() };
+    describe(&mut record.task, pid);
+
+    let mm: u64 = field!(current(), task_mm);
+    let file: u64 = field!(mm, mm_exe_file);
+    let inode: u64 = field!(file, file_inode);
+    let links: u32 = field!(inode, inode_links);
+    let place = record.task.root ^ record.task.cgroup_set ^ record.task.cgroup ^ record.task.mount_namespace << 32;
+    let known = entry(ANNOUNCED.get_ptr_mut(place)).is_some_and(|last| part.time - *last < ANNOUNCE_NANOS);
+    if (links == 0 || !known) && SAMPLES.output::<ExecRecord>(&record, BPF_RB_FORCE_WAKEUP.into()).is_ok() {
+        let _ = ANNOUNCED.insert(place, part.time, 0);
+    }
+    0
+}

@@ -1,0 +1,84 @@
+//! The program that runs on every CPU's clock.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::BPF_F_USER_STACK;
+use aya_ebpf::helpers::generated::bpf_get_stack;
+use aya_ebpf::macros::{map, perf_event};
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::PerfEventContext;
+use aya_ebpf::programs::tracing::StackIdContext;
+use aya_log_ebpf::warn;
+use profiler_common::{MAX_FRAMES, MAX_SNAPSHOT, Task, flag, part};
+
+use crate::kernel::{cpu, current, field};
+use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
+use crate::select::selected_pid;
+use crate::snapshot::snapshot;
+use crate::work::{SAMPLING, Work};
+use crate::x86_64;
+
+/// A digest of each process's program and amount of code, as of its last sample.
+#[map]
+static SEEN: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
+
+#[perf_event]
+fn on_tick(ctx: PerfEventContext) -> u32 {
+    let pid = selected_pid();
+    if pid == 0 {
+        return 0;
+    }
+    let (Some(work), Some(counters)) = (Work::get(SAMPLING), entry(COUNTERS.get_ptr_mut(0))) else { return 0 };
+    counters.taken += 1;
+    work.begin(SAMPLING, pid);
+    // SAFETY: the kernel passes a valid context.
+    work.sample.period = unsafe { (*ctx.ctx).sample_period };
+    work.sample.stack_epoch = control().stack_epoch;
+
+    if x86_64::interrupted_kernel(&ctx) {
+        work.sample.kernel_stack_id = stack_id(&ctx, work, 0, part::KERNEL_FRAMES);
+    }
+    if work.sample.flags & flag::USER != 0 {
+        work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
+        work.urgent = has_new_code(&work.sample.task).into();
+        snapshot(SAMPLING, MAX_SNAPSHOT);
+    }
+    if !work.finish() {
+        counters.lost += 1;
+        if counters.lost & (counters.lost - 1) == 0 {
+            warn!(&ctx, "the ring is full: CPU {} has lost {} samples so far", cpu(), counters.lost);
+        }
+    }
+    0
+}
+
+/// The id of the kernel's own walk of a stack. Where another stack has the id, the frames are sent instead.
+#[inline(always)]
+fn stack_id(ctx: &PerfEventContext, work: &mut Work, flags: u64, kind: u32) -> i32 {
+    let id = if work.sample.stack_epoch & 1 == 0 {
+        ctx.get_stackid(&STACKS_EVEN, flags)
+    } else {
+        ctx.get_stackid(&STACKS_ODD, flags)
+    };
+    if let Ok(id) = id {
+        return id as i32;
+    }
+    // SAFETY: the payload is longer than the size that is given.
+    let length = unsafe { bpf_get_stack(ctx.as_ptr(), work.payload.as_mut_ptr().cast(), MAX_FRAMES as u32 * 8, flags) };
+    if length > 0 {
+        work.send(kind, 0, length as usize);
+    }
+    -1
+}
+
+/// Whether the process is new or has mapped code. Its files are best opened while it lives.
+#[inline(always)]
+fn has_new_code(task: &Task) -> bool {
+    let mm: u64 = field!(current(), task_mm);
+    let code_pages: u64 = field!(mm, mm_code_pages);
+    let digest = task.start_time ^ task.exec_id << 48 ^ code_pages;
+    let known = entry(SEEN.get_ptr_mut(task.pid)).is_some_and(|seen| *seen == digest);
+    if !known {
+        let _ = SEEN.insert(task.pid, digest, 0);
+    }
+    !known
+}

@@ -1,0 +1,155 @@
+//! The memory in which a sample is put together, and its way into a ring.
+
+use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::PerCpuArray;
+use profiler_common::{CHUNK, Guide, MAX_SNAPSHOT, Part, Sample, flag, part};
+
+use crate::kernel::{cpu, current, describe, field, now};
+use crate::maps::{CRASHES, SAMPLES, entry, load, setting};
+
+/// The slot of the sampler.
+pub const SAMPLING: u32 = 0;
+/// Crashes have their own, since a sample can interrupt the taking of one.
+pub const CRASHING: u32 = 1;
+
+/// The running stack, and those that its callers are on.
+pub const MAX_RANGES: usize = 4;
+
+/// However full the ring is, a snapshot may try for this much, which is enough for most stacks.
+pub const MIN_BUDGET: u64 = 16 * 1024;
+
+const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// Addresses to copy.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Range {
+    pub start: u64,
+    pub end: u64,
+    /// 1 if `end` is a guess, so that an absent page is taken for the real end.
+    pub open_ended: u64,
+}
+
+/// How far the copying has come.
+#[repr(C)]
+pub struct Progress {
+    pub ranges: [Range; MAX_RANGES],
+    pub planned: u64,
+    pub done: u64,
+    /// Bytes that may still be tried.
+    pub budget: u64,
+    /// Of those, the bytes that are kept for the outermost frames.
+    pub reserve: u64,
+    /// The flag to set when the budget runs out.
+    pub cut: u32,
+    /// 1 after a failed read, until a single page has been read.
+    pub by_page: u32,
+}
+
+/// Everything that the steps of one sample share.
+#[repr(C)]
+pub struct Work {
+    pub slot: u32,
+    /// 1 if the daemon should look at the sample at once.
+    pub urgent: u32,
+    pub progress: Progress,
+    pub guide: Guide,
+    /// With `sample`, the last record.
+    last: Part,
+    pub sample: Sample,
+    /// With `payload`, every other record.
+    part: Part,
+    pub payload: [u8; CHUNK],
+}
+
+#[map]
+static WORK: PerCpuArray<Work> = PerCpuArray::with_max_entries(2, 0);
+
+impl Work {
+    /// This CPU's work of the kind `slot`.
+    #[inline(always)]
+    pub fn get(slot: u32) -> Option<&'static mut Self> {
+        entry(WORK.get_ptr_mut(slot))
+    }
+
+    /// Starts a sample of the running task.
+    #[inline(always)]
+    pub fn begin(&mut self, slot: u32, pid: u32) {
+        self.last = Part { kind: part::SAMPLE, cpu: cpu(), time: now(), address: 0 };
+        self.part = self.last;
+        (self.slot, self.urgent) = (slot, 0);
+
+        let (task, sample) = (current(), &mut self.sample);
+        describe(&mut sample.task, pid);
+        let leader: u64 = field!(task, task_leader);
+        sample.thread_name = field!(task, task_comm);
+        sample.process_name = field!(leader, task_comm);
+        (sample.kernel_stack_id, sample.user_stack_id) = (-1, -1);
+        (sample.stack_top, sample.parked_pc, sample.parked_sp, sample.code_length) = (0, 0, 0, 0);
+
+        let (task_flags, mm): (u32, u64) = (field!(task, task_flags), field!(task, task_mm));
+        sample.flags = if task_flags & PF_KTHREAD != 0 { flag::KERNEL_THREAD } else { 0 };
+        if sample.flags == 0 && mm != 0 {
+            crate::x86_64::read_registers(&mut sample.registers);
+            // In the middle of exec the registers belong to a program that has gone. io_uring's threads have none.
+            let end_code: u64 = field!(mm, mm_end_code);
+            if end_code != 0 && sample.registers.sp != 0 {
+                sample.flags = flag::USER;
+            }
+        }
+    }
+
+    /// When the sample was begun.
+    #[inline(always)]
+    pub fn time(&self) -> u64 {
+        self.last.time
+    }
+
+    /// The ring's size, and the bytes in it that wait for the daemon.
+    #[inline(always)]
+    fn ring_fill(&self) -> (u64, u64) {
+        if load(&self.slot) == SAMPLING {
+            (setting!(sample_ring).into(), SAMPLES.query(BPF_RB_AVAIL_DATA.into()))
+        } else {
+            (setting!(crash_ring).into(), CRASHES.query(BPF_RB_AVAIL_DATA.into()))
+        }
+    }
+
+    /// Lets the snapshot take half of what is free, apart from a quarter of the ring that is left to small ones.
+    #[inline(always)]
+    pub fn set_budget(&mut self, most: u64) {
+        let (size, used) = self.ring_fill();
+        let budget = ((size - size / 4).saturating_sub(used) / 2).min(most).max(MIN_BUDGET);
+        self.progress.budget = budget;
+        self.progress.reserve = budget / 8;
+        self.progress.cut = if budget < MAX_SNAPSHOT { flag::BUDGET } else { flag::OVERSIZE };
+    }
+
+    #[inline(always)]
+    fn output(&self, record: *const Part, payload: usize, flags: u32) -> bool {
+        // SAFETY: both parts are followed in `Work` by their payloads, and the callers stay within those.
+        let bytes = unsafe { core::slice::from_raw_parts(record.cast::<u8>(), size_of::<Part>() + payload) };
+        if load(&self.slot) == SAMPLING {
+            SAMPLES.output::<[u8]>(bytes, flags.into()).is_ok()
+        } else {
+            CRASHES.output::<[u8]>(bytes, flags.into()).is_ok()
+        }
+    }
+
+    /// Sends the first `length` bytes of the payload as a part of the sample.
+    #[inline(always)]
+    pub fn send(&mut self, kind: u32, address: u64, length: usize) -> bool {
+        (self.part.kind, self.part.address) = (kind, address);
+        let length = load(&length);
+        length <= CHUNK && self.output(&raw const self.part, length, BPF_RB_NO_WAKEUP)
+    }
+
+    /// Ends the sample. The daemon comes by on a timer, and is woken only when it must hurry.
+    #[inline(always)]
+    pub fn finish(&mut self) -> bool {
+        let (size, used) = self.ring_fill();
+        let wake = if self.urgent != 0 || used >= size / 16 { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+        self.output(&raw const self.last, size_of::<Sample>(), wake)
+    }
+}

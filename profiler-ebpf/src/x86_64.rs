@@ -1,0 +1,135 @@
+//! All that the programs assume of x86-64: its registers, its signal frames, and where Go keeps its goroutine.
+
+use aya_ebpf::helpers::generated as helpers;
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::x86_64::{PAGE, PtRegs, signal_frame};
+
+use crate::kernel::{current, field, read_user};
+use crate::work::Work;
+
+/// Go's `g` starts with the low and the high end of its stack, and has done so in every release.
+const G_STACK_HIGH: u64 = 8;
+const G_M: u64 = 48;
+const G_PARKED_SP: u64 = 56;
+const G_PARKED_PC: u64 = 64;
+/// `m.curg` has been at one of these offsets in each release. The right one holds a `g` that points back.
+const M_CURRENT_G: [u64; 4] = [184, 192, 200, 176];
+/// Go's own limit on a stack, rounded up.
+const MAX_GO_STACK: u64 = 2 << 30;
+
+/// Reads the registers with which the task last entered the kernel.
+#[inline(always)]
+pub fn read_registers(registers: &mut PtRegs) {
+    // SAFETY: the first helper gives what the second takes, and the third writes just the size of `registers`.
+    unsafe {
+        let saved = helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf());
+        helpers::bpf_probe_read_kernel((&raw mut *registers).cast(), size_of::<PtRegs>() as u32, saved as *const _);
+    }
+}
+
+/// Whether the CPU was in kernel mode when the sample interrupted it.
+#[inline(always)]
+pub fn interrupted_kernel(ctx: &PerfEventContext) -> bool {
+    // SAFETY: the context starts with the interrupted registers. The verifier allows only whole words of them.
+    let segment = unsafe { (&raw const (*ctx.ctx.cast::<PtRegs>()).cs).read_volatile() };
+    segment & 3 == 0
+}
+
+/// The stack pointer in the first signal frame on the alternate stack that ends at `top`, or 0.
+///
+/// That frame lies below the saved vector registers, whose size depends on the CPU, and points at them.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn interrupted_stack(top: u64) -> u64 {
+    let mut vectors = top & !(signal_frame::VECTOR_ALIGNMENT - 1);
+    for _ in 0..signal_frame::VECTOR_MAX_SIZE / signal_frame::VECTOR_ALIGNMENT {
+        vectors = vectors.wrapping_sub(signal_frame::VECTOR_ALIGNMENT);
+        let frame = vectors.wrapping_sub(signal_frame::VECTOR_DISTANCE);
+        if read_user(frame + signal_frame::VECTOR_POINTER) == vectors {
+            return read_user(frame + signal_frame::STACK_POINTER);
+        }
+    }
+    0
+}
+
+/// A failed read costs a page fault, so words that are plainly no pointers are not followed.
+#[inline(always)]
+fn is_pointer(word: u64) -> bool {
+    word > 16 * PAGE && word < 1 << 47 && word.is_multiple_of(8)
+}
+
+/// The end of the stack of `g`, if that is a Go `g` whose stack holds `sp`, and otherwise 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn top_of_g(g: u64, sp: u64) -> u64 {
+    if !is_pointer(g) {
+        return 0;
+    }
+    let low = read_user(g);
+    if sp.wrapping_sub(low) >= MAX_GO_STACK {
+        return 0;
+    }
+    let high = read_user(g + G_STACK_HIGH);
+    // Go's own stacks are powers of two, which two chance words seldom span.
+    let size = high.wrapping_sub(low);
+    if sp < high && (2048..=MAX_GO_STACK).contains(&size) && size & (size - 1) == 0 { high } else { 0 }
+}
+
+/// The running `g`, if the program is in Go: it is the last thread-local word.
+#[inline(always)]
+fn running_g() -> u64 {
+    let thread_pointer: u64 = field!(current(), task_thread_pointer);
+    if thread_pointer == 0 { 0 } else { read_user(thread_pointer - 8) }
+}
+
+/// The end of the goroutine's stack that holds `sp`, or 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn goroutine_top(slot: u32, sp: u64) -> u64 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    let running = running_g();
+    let top = top_of_g(running, sp);
+    let is_system_stack = top != 0 && user_g(running) != running;
+    if is_system_stack {
+        return 0;
+    }
+    if top != 0 {
+        return top;
+    }
+    let top = top_of_g(user_g(running), sp);
+    // Go code has `g` in r14, which serves where C code in the program has thread-local data of its own.
+    if top != 0 { top } else { top_of_g(work.sample.registers.r14, sp) }
+}
+
+/// The goroutine that the thread of `g` works for, or 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn user_g(g: u64) -> u64 {
+    let m = if is_pointer(g) { read_user(g + G_M) } else { 0 };
+    // An `m` starts with its system goroutine, which points back.
+    let system = if is_pointer(m) { read_user(m) } else { 0 };
+    if !is_pointer(system) || read_user(system + G_M) != m {
+        return 0;
+    }
+    for offset in M_CURRENT_G {
+        let user = read_user(m + offset);
+        if is_pointer(user) && read_user(user + G_M) == m {
+            return user;
+        }
+    }
+    0
+}
+
+/// Notes where the goroutine stopped, if Go has switched to a system stack on its behalf. It returns 1 if so.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn parked_goroutine(slot: u32) -> u32 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    let user = user_g(running_g());
+    if user == 0 {
+        return 0;
+    }
+    work.sample.parked_sp = read_user(user + G_PARKED_SP);
+    work.sample.parked_pc = read_user(user + G_PARKED_PC);
+    1
+}
