@@ -6,7 +6,7 @@ use profiler_common::{Guide, flag};
 use crate::kernel::{current, field, read_user};
 use crate::maps::{GUIDES, entry, load};
 use crate::work::{MAX_RANGES, Range, Work};
-use crate::x86_64::{goroutine_top, interrupted_stack, parked_goroutine};
+use crate::x86_64::{control_block, find_goroutine, go_system_top, interrupted_stack, parked_at, top_of_g};
 
 /// What is copied of a stack whose end is unknown, such as a fiber's, until a guide says more.
 const GUESS: u64 = 64 * 1024;
@@ -30,6 +30,7 @@ pub extern "C" fn plan(slot: u32) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     (work.progress.planned, work.progress.done, work.progress.by_page) = (0, 0, 0);
     load_guide(slot);
+    work.goroutine = find_goroutine(slot);
 
     let kind = add_stack(slot, work.sample.registers.sp);
     work.sample.stack_top = work.progress.ranges[0].end;
@@ -39,7 +40,8 @@ pub extern "C" fn plan(slot: u32) -> u32 {
         ALTERNATE => _ = add_stack(slot, interrupted_stack(work.sample.stack_top)),
         _ => {}
     }
-    if kind != GOROUTINE && parked_goroutine(slot) != 0 {
+    if kind != GOROUTINE && work.goroutine != 0 {
+        (work.sample.parked_pc, work.sample.parked_sp) = parked_at(work.goroutine);
         add_stack(slot, work.sample.parked_sp);
     }
     if kind != MAIN {
@@ -119,7 +121,7 @@ fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
     if start_stack.wrapping_sub(sp) <= stack_pages * PAGE + MAIN_STACK_SLACK {
         return (start_stack, MAIN);
     }
-    let top = goroutine_top(slot, sp);
+    let top = top_of_g(work.goroutine, sp);
     if top != 0 {
         return (top, GOROUTINE);
     }
@@ -129,10 +131,14 @@ fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
     }
     // C libraries put a thread's control block right above its stack. The main thread's is in the heap, but the
     // child of a fork by another thread is a main thread on such a stack, so nearness decides.
-    let thread_pointer: u64 = field!(task, task_thread_pointer);
+    let block = control_block();
     let is_main = work.sample.task.pid == work.sample.task.tid;
-    if thread_pointer.wrapping_sub(sp) <= if is_main { GUESS } else { MAX_THREAD_STACK } {
-        return (thread_pointer, THREAD);
+    if block.wrapping_sub(sp) <= if is_main { GUESS } else { MAX_THREAD_STACK } {
+        return (block, THREAD);
+    }
+    let top = if block == 0 { go_system_top(sp) } else { 0 };
+    if top != 0 {
+        return (top, THREAD);
     }
     (sp.saturating_add(work.guide.reach.max(GUESS)), UNKNOWN)
 }

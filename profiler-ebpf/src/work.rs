@@ -55,6 +55,8 @@ pub struct Work {
     pub urgent: u32,
     pub progress: Progress,
     pub guide: Guide,
+    /// In Go, the address of the goroutine that the thread works for, and otherwise 0.
+    pub goroutine: u64,
     /// With `sample`, the last record.
     last: Part,
     pub sample: Sample,

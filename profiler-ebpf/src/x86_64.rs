@@ -16,6 +16,7 @@ const G_PARKED_PC: u64 = 64;
 const M_CURRENT_G: [u64; 4] = [184, 192, 200, 176];
 /// Go's own limit on a stack, rounded up.
 const MAX_GO_STACK: u64 = 2 << 30;
+const GO_FIRST_FRAMES: u64 = 256;
 
 /// Reads the registers with which the task last entered the kernel.
 #[inline(always)]
@@ -58,21 +59,15 @@ fn is_pointer(word: u64) -> bool {
     word > 16 * PAGE && word < 1 << 47 && word.is_multiple_of(8)
 }
 
-/// The end of the stack of `g`, if that is a Go `g` whose stack holds `sp`, and otherwise 0.
+/// The end of the stack of `g`, if that could be a Go `g` whose stack holds `sp`, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn top_of_g(g: u64, sp: u64) -> u64 {
-    if !is_pointer(g) {
-        return 0;
-    }
-    let low = read_user(g);
-    if sp.wrapping_sub(low) >= MAX_GO_STACK {
+pub extern "C" fn top_of_g(g: u64, sp: u64) -> u64 {
+    if !is_pointer(g) || sp.wrapping_sub(read_user(g)) >= MAX_GO_STACK {
         return 0;
     }
     let high = read_user(g + G_STACK_HIGH);
-    // Go's own stacks are powers of two, which two chance words seldom span.
-    let size = high.wrapping_sub(low);
-    if sp < high && (2048..=MAX_GO_STACK).contains(&size) && size & (size - 1) == 0 { high } else { 0 }
+    if sp < high && high - sp < MAX_GO_STACK { high } else { 0 }
 }
 
 /// The running `g`, if the program is in Go: it is the last thread-local word.
@@ -82,23 +77,33 @@ fn running_g() -> u64 {
     if thread_pointer == 0 { 0 } else { read_user(thread_pointer - 8) }
 }
 
-/// The end of the goroutine's stack that holds `sp`, or 0.
+/// The goroutine that the sampled thread works for, or 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn goroutine_top(slot: u32, sp: u64) -> u64 {
+pub extern "C" fn find_goroutine(slot: u32) -> u64 {
     let Some(work) = Work::get(slot) else { return 0 };
-    let running = running_g();
-    let top = top_of_g(running, sp);
-    let is_system_stack = top != 0 && user_g(running) != running;
-    if is_system_stack {
-        return 0;
-    }
-    if top != 0 {
-        return top;
-    }
-    let top = top_of_g(user_g(running), sp);
+    let g = user_g(running_g());
     // Go code has `g` in r14, which serves where C code in the program has thread-local data of its own.
-    if top != 0 { top } else { top_of_g(work.sample.registers.r14, sp) }
+    let (r14, sp) = (work.sample.registers.r14, work.sample.registers.sp);
+    if g == 0 && top_of_g(r14, sp) != 0 { user_g(r14) } else { g }
+}
+
+/// The end of the stack that Go itself gave the thread, if that holds `sp`, and otherwise 0.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn go_system_top(sp: u64) -> u64 {
+    let g = running_g();
+    let m = if is_pointer(g) { read_user(g + G_M) } else { 0 };
+    let top = if is_pointer(m) { top_of_g(read_user(m), sp) } else { 0 };
+    // Go notes the end from inside the thread's first frames.
+    if top == 0 { 0 } else { top + GO_FIRST_FRAMES }
+}
+
+/// The thread pointer if it points at a C library's control block, which starts with its own address, and otherwise 0.
+#[inline(always)]
+pub fn control_block() -> u64 {
+    let thread_pointer: u64 = field!(current(), task_thread_pointer);
+    if thread_pointer != 0 && read_user(thread_pointer) == thread_pointer { thread_pointer } else { 0 }
 }
 
 /// The goroutine that the thread of `g` works for, or 0.
@@ -120,16 +125,8 @@ extern "C" fn user_g(g: u64) -> u64 {
     0
 }
 
-/// Notes where the goroutine stopped, if Go has switched to a system stack on its behalf. It returns 1 if so.
-#[unsafe(no_mangle)]
-#[inline(never)]
-pub extern "C" fn parked_goroutine(slot: u32) -> u32 {
-    let Some(work) = Work::get(slot) else { return 0 };
-    let user = user_g(running_g());
-    if user == 0 {
-        return 0;
-    }
-    work.sample.parked_sp = read_user(user + G_PARKED_SP);
-    work.sample.parked_pc = read_user(user + G_PARKED_PC);
-    1
+/// The program counter and the stack pointer with which the goroutine `g` left its stack.
+#[inline(always)]
+pub fn parked_at(g: u64) -> (u64, u64) {
+    (read_user(g + G_PARKED_PC), read_user(g + G_PARKED_SP))
 }

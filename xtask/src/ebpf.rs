@@ -1,0 +1,122 @@
+//! Builds the eBPF object that is committed, so that users need nothing but stable Rust.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use object::build::elf::Builder;
+
+#[path = "../../profiler-ebpf/prebuilt/digest.rs"]
+mod digest;
+
+const OBJECT: &str = "profiler-ebpf/prebuilt/profiler.bpf.o";
+const TARGET: &str = "bpfel-unknown-none";
+/// This version links with rustc's own LLVM, so it needs none on the system.
+const LINKER_VERSION: &str = "0.10.3";
+
+/// Builds the object. With `check`, it compares the result with the committed one instead of replacing that.
+pub fn build(check: bool) -> Result<()> {
+    install_linker()?;
+    run(&mut cargo("build")?)?;
+    let built = strip(&fs::read(target_dir().join(TARGET).join("ebpf/profiler-ebpf"))?)?;
+    let (rustc, linker) = (output("rustc", &["--version"])?, output("bpf-linker", &["--version"])?);
+    let stamp = format!("{}\n{rustc}\n{linker}\n", digest::sources_line(workspace())?);
+    let (object_path, stamp_path) = (workspace().join(OBJECT), workspace().join(digest::STAMP));
+    if !check {
+        fs::write(object_path, built)?;
+        return Ok(fs::write(stamp_path, stamp)?);
+    }
+    let committed = fs::read_to_string(stamp_path)?;
+    ensure!(committed.lines().next() == stamp.lines().next(), "{OBJECT} is stale: run `cargo xtask ebpf`");
+    if committed == stamp {
+        ensure!(fs::read(object_path)? == built, "{OBJECT} is not what its sources give: run `cargo xtask ebpf`");
+    } else {
+        eprintln!("{OBJECT}: comparison IGNORED, since it was built with other tools (see {})", digest::STAMP);
+    }
+    Ok(())
+}
+
+/// Lints the programs for their own target.
+pub fn clippy() -> Result<()> {
+    run(cargo("clippy")?.args(["--", "--deny", "warnings"]))
+}
+
+fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
+}
+
+fn target_dir() -> PathBuf {
+    env::var_os("CARGO_TARGET_DIR").map_or_else(|| workspace().join("target"), PathBuf::from).join("bpf")
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(status.success(), "{:?} failed: {status}", command.get_program());
+    Ok(())
+}
+
+fn output(program: &str, arguments: &[&str]) -> Result<String> {
+    let output = Command::new(program).args(arguments).output().with_context(|| format!("cannot run {program}"))?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn install_linker() -> Result<()> {
+    if output("bpf-linker", &["--version"]).is_ok() {
+        return Ok(());
+    }
+    run(Command::new("cargo").args(["install", "bpf-linker", "--locked", "--version", LINKER_VERSION]))
+}
+
+/// The sources of `core`, which has no build for this target. They come from rustup, or else from conda-forge.
+fn library_sources() -> Result<PathBuf> {
+    let inside = "lib/rustlib/src/rust/library";
+    let own = Path::new(&output("rustc", &["--print", "sysroot"])?).join(inside);
+    let prefix = target_dir().join("rust-src");
+    if !own.exists() && !prefix.join(inside).exists() && run(Command::new("rustup").args(["component", "add", "rust-src"])).is_err() {
+        let rustc = output("rustc", &["--version"])?;
+        let package = format!("rust-src={}", rustc.split(' ').nth(1).unwrap_or_default());
+        run(Command::new("micromamba").args(["create", "-qy", "-c", "conda-forge", "--no-deps", &package, "-p"]).arg(&prefix))
+            .context("neither rustup nor micromamba could install rust-src")?;
+    }
+    Ok(if own.exists() { own } else { prefix.join(inside) })
+}
+
+fn cargo(action: &str) -> Result<Command> {
+    let library = library_sources()?;
+    let mut flags = vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Clink-arg=--btf".to_owned()];
+    // Paths end up in the object's BTF, which must be the same wherever it is built.
+    let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+    run(Command::new("cargo").args(["fetch", "--quiet"]).current_dir(workspace()))?;
+    for registry in fs::read_dir(home.context("cargo has no home")?.join("registry/src"))? {
+        flags.push(format!("--remap-path-prefix={}=registry", registry?.path().display()));
+    }
+    flags.push(format!("--remap-path-prefix={}=.", workspace().display()));
+    flags.push(format!("--remap-path-prefix={}=library", library.display()));
+
+    let mut command = Command::new("cargo");
+    command
+        .current_dir(workspace())
+        .args([action, "--package", "profiler-ebpf", "--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
+        .env("CARGO_TARGET_DIR", target_dir())
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);
+    Ok(command)
+}
+
+/// Removes DWARF, from which the linker has made the BTF that the kernel wants.
+fn strip(object: &[u8]) -> Result<Vec<u8>> {
+    let mut builder = Builder::read(object)?;
+    for section in &mut builder.sections {
+        section.delete = section.name.starts_with(b".debug_") || section.name.starts_with(b".rel.debug_");
+    }
+    // The linker's name for its unit holds a hash of the folders in which it was built.
+    for symbol in &mut builder.symbols {
+        symbol.delete = symbol.st_type() == object::elf::STT_FILE;
+    }
+    builder.delete_orphans();
+    let mut stripped = Vec::new();
+    builder.write(&mut stripped)?;
+    Ok(stripped)
+}
