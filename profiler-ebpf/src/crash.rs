@@ -97,7 +97,8 @@ extern "C" fn note(signal: u32, info: u64) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn start_log(key: u64) -> u32 {
-    static EMPTY: FaultLog = FaultLog { count: 0, faults: [Fault { signal: 0, code: 0, address: 0, pc: 0, sp: 0, time: 0 }; 4] };
+    static EMPTY: FaultLog =
+        FaultLog { count: 0, faults: [Fault { signal: 0, code: 0, address: 0, pc: 0, sp: 0, time: 0 }; 4] };
     FAULTS.insert(key, &EMPTY, 0).is_ok().into()
 }
 

@@ -105,7 +105,8 @@ extern "C" fn add_stack(slot: u32, sp: u64) -> u32 {
 extern "C" fn is_planned(slot: u32, sp: u64) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     let progress = &work.progress;
-    let holds = |(index, range): (usize, &Range)| (index as u64) < progress.planned && (range.start..range.end).contains(&sp);
+    let holds =
+        |(index, range): (usize, &Range)| (index as u64) < progress.planned && (range.start..range.end).contains(&sp);
     progress.ranges.iter().enumerate().any(holds).into()
 }
 

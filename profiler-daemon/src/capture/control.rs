@@ -1,0 +1,76 @@
+//! The one way back into the kernel: filters and guides.
+
+use anyhow::{Context, Result};
+use aya::Ebpf;
+use aya::maps::{Array, HashMap, MapData};
+use profiler_common::{CgroupKey, Guide, cgroup_role};
+
+use super::load::{Plain, take_map};
+use super::{CgroupFilter, Selection, cgroup};
+
+/// Writes the maps that steer the programs.
+pub struct Control {
+    state: profiler_common::Control,
+    state_map: Array<MapData, Plain<profiler_common::Control>>,
+    guides: HashMap<MapData, u32, Plain<Guide>>,
+    cgroups: HashMap<MapData, Plain<CgroupKey>, u32>,
+    selected_cgroups: Vec<CgroupKey>,
+    /// The programs refer to it, and must find it open when they are loaded.
+    _pids: HashMap<MapData, u32, u32>,
+}
+
+impl Control {
+    pub(super) fn new(ebpf: &mut Ebpf, selection: &Selection, filter: &CgroupFilter) -> Result<Self> {
+        let mut pids: HashMap<_, u32, u32> = take_map(ebpf, "PIDS")?;
+        for pid in &selection.pids {
+            pids.insert(pid, 1, 0).with_context(|| format!("cannot select PID {pid}"))?;
+        }
+        let mut control = Self {
+            state: profiler_common::Control::default(),
+            state_map: take_map(ebpf, "CONTROL")?,
+            guides: take_map(ebpf, "GUIDES")?,
+            cgroups: take_map(ebpf, "CGROUPS")?,
+            selected_cgroups: selection.cgroups.iter().map(|path| cgroup::key(path)).collect::<Result<_>>()?,
+            _pids: pids,
+        };
+        control.set_cgroup_filter(filter)?;
+        Ok(control)
+    }
+
+    /// Replaces the filter. A cgroup that does not exist has no tasks, and is passed over.
+    pub fn set_cgroup_filter(&mut self, filter: &CgroupFilter) -> Result<()> {
+        let mut roles = foldhash::HashMap::<CgroupKey, u32>::default();
+        let included = filter.include.iter().flatten().map(|path| (path, cgroup_role::INCLUDED));
+        let excluded = filter.exclude.iter().map(|path| (path, cgroup_role::EXCLUDED));
+        let filtered = included.chain(excluded).filter_map(|(path, role)| Some((cgroup::key(path).ok()?, role)));
+        for (key, role) in self.selected_cgroups.iter().map(|&key| (key, cgroup_role::SELECTED)).chain(filtered) {
+            *roles.entry(key).or_default() |= role;
+        }
+        let stale: Vec<_> = self.cgroups.keys().flatten().filter(|key| !roles.contains_key(&key.0)).collect();
+        for key in stale {
+            self.cgroups.remove(&key)?;
+        }
+        for (key, role) in roles {
+            self.cgroups.insert(Plain(key), role, 0).context("too many cgroups are selected or filtered")?;
+        }
+        self.state.cgroup_filter = if filter.include.is_some() { cgroup_role::INCLUDED } else { 0 }
+            | if filter.exclude.is_empty() { 0 } else { cgroup_role::EXCLUDED };
+        self.publish()
+    }
+
+    /// Advises on a thread's next snapshots. The guides that were used least lately make room.
+    pub fn guide(&mut self, tid: u32, guide: &Guide) {
+        if let Err(error) = self.guides.insert(tid, Plain(*guide), 0) {
+            tracing::debug!("cannot guide thread {tid}: {error}");
+        }
+    }
+
+    pub(super) fn set_stack_epoch(&mut self, epoch: u32) -> Result<()> {
+        self.state.stack_epoch = epoch;
+        self.publish()
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        Ok(self.state_map.set(0, Plain(self.state), 0)?)
+    }
+}

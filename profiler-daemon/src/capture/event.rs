@@ -1,0 +1,116 @@
+//! What happens to processes, as perf's side-band records tell it.
+
+/// Which file a mapping is of. It says nothing of the content, which can be rewritten in place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct FileKey {
+    /// The file system's device.
+    pub device: u64,
+    /// 0 for memory that no file backs.
+    pub inode: u64,
+    /// Tells a reused inode number from the last use. It is 0 where unknown.
+    pub generation: u32,
+}
+
+/// An executable mapping.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MappedCode {
+    /// Its first address.
+    pub start: u64,
+    /// The address after its last.
+    pub end: u64,
+    /// Where it starts in the file.
+    pub offset: u64,
+    /// The file.
+    pub file: FileKey,
+    /// The file's path, or a name such as `[vdso]`.
+    pub path: Box<[u8]>,
+}
+
+/// A change to a process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It was forked from this parent, which is 0 if that is outside our PID namespace.
+    Forked(u32),
+    /// It starts another program.
+    Executed,
+    /// It mapped code, or made memory executable.
+    Mapped(MappedCode),
+    /// One of its threads ended. The main thread may end long before the others.
+    ThreadExited(u32),
+    /// Changes to any process were lost around this time.
+    Lost,
+}
+
+/// A change, with its time and its process.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// On the samples' clock.
+    pub time: u64,
+    /// In our PID namespace.
+    pub pid: u32,
+    /// What happened.
+    pub change: Change,
+}
+
+const LOST: u32 = 2;
+const COMM: u32 = 3;
+const EXIT: u32 = 4;
+const FORK: u32 = 7;
+const MMAP2: u32 = 10;
+const MISC_COMM_EXEC: u32 = 1 << 13;
+
+impl Event {
+    /// Reads a record that ends with its time. Those that change nothing for us give `None`.
+    pub fn parse(record: &[u8]) -> Option<Self> {
+        let half = |at: usize| Some(u32::from_ne_bytes(*record.get(at..)?.first_chunk()?));
+        let word = |at: usize| Some(u64::from_ne_bytes(*record.get(at..)?.first_chunk()?));
+        let (rest, time) = record.split_last_chunk()?;
+        let (time, pid) = (u64::from_ne_bytes(*time), half(8)?);
+        let change = match half(0)? {
+            LOST => return Some(Self { time, pid: 0, change: Change::Lost }),
+            COMM if half(4)? & MISC_COMM_EXEC != 0 => Change::Executed,
+            EXIT => Change::ThreadExited(half(16)?),
+            FORK if half(16)? == pid => Change::Forked(half(12)?),
+            MMAP2 => Change::Mapped(MappedCode {
+                start: word(16)?,
+                end: word(16)?.checked_add(word(24)?)?,
+                offset: word(32)?,
+                file: FileKey { device: rustix::fs::makedev(half(40)?, half(44)?), inode: word(48)?, generation: half(56)? },
+                path: rest.get(72..)?.split(|&byte| byte == 0).next()?.into(),
+            }),
+            _ => return None,
+        };
+        // 0 is a task outside our namespace, and -1 one that is dead.
+        (pid != 0 && pid != u32::MAX).then_some(Self { time, pid, change })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn record(halves: &[u32]) -> Vec<u8> {
+        bytemuck::cast_slice(&[halves, &[77, 0]].concat()).to_vec()
+    }
+
+    #[test]
+    fn a_new_thread_is_no_fork_and_strangers_are_no_processes() {
+        let forked = Event { time: 77, pid: 5, change: Change::Forked(4) };
+        assert_eq!(Event::parse(&record(&[FORK, 0, 5, 4, 5, 4, 0, 0])), Some(forked));
+        assert_eq!(Event::parse(&record(&[FORK, 0, 5, 5, 6, 5, 0, 0])), None);
+        assert_eq!(Event::parse(&record(&[FORK, 0, 0, 0, 0, 0, 0, 0])), None);
+        assert_eq!(Event::parse(&record(&[EXIT, 0, u32::MAX, 1, u32::MAX, 1, 0, 0])), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+        #[test]
+        fn any_record_gives_a_sound_event_or_none(kind in 0..12u32, body in prop::collection::vec(any::<u32>(), 0..24)) {
+            if let Some(Event { change: Change::Mapped(code), .. }) = Event::parse(&record(&[&[kind][..], &body].concat())) {
+                prop_assert!(code.start <= code.end);
+            }
+        }
+    }
+}

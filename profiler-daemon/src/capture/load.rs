@@ -1,0 +1,123 @@
+//! Loads the eBPF object, fitted to this kernel and this selection.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::Map;
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use profiler_common::{KernelOffsets, Settings};
+
+use super::Selection;
+use super::btf::Btf;
+use super::stack_ids::STACK_IDS;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../profiler-ebpf/prebuilt/profiler.bpf.o");
+
+const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+const CURE: &str = "run as root, or see `profilerd check`";
+
+/// The least ring that admits a snapshot of the greatest size.
+const MIN_SAMPLE_RING: u32 = 8 << 20;
+const MAX_SAMPLE_RING: u32 = 256 << 20;
+/// About half a second of a CPU's ordinary samples at the default rate.
+const RING_PER_CPU: u32 = 256 << 10;
+const CRASH_RING: u32 = 2 << 20;
+/// Threads that can have a guide at once.
+pub const MAX_GUIDES: u32 = 1024;
+/// Live processes that `record` can follow.
+const MAX_DESCENDANTS: u32 = 16_384;
+/// Cgroups that a selection and a filter can name between them.
+const MAX_CGROUPS: u32 = 4096;
+
+/// A value that can be copied to and from the kernel.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: `bytemuck::Pod` promises the same, that any bytes are a valid value and that there is no padding.
+unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
+
+fn settings(selection: &Selection, crashes: bool) -> Result<Settings> {
+    let file = fs::read(BTF_PATH)
+        .map_err(|error| anyhow!("cannot read {BTF_PATH} ({error}): use a kernel built with CONFIG_DEBUG_INFO_BTF"))?;
+    let btf = Btf::parse(&file).with_context(|| format!("{BTF_PATH} is not BTF"))?;
+    let own_pid = std::process::id().to_string();
+    ensure!(
+        fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == own_pid.as_str()),
+        "/proc belongs to another PID namespace: mount this one's, for example with `unshare --mount-proc`"
+    );
+    let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32);
+    Ok(Settings {
+        offsets: KernelOffsets::resolve(|path| btf.offset(path))?,
+        pid_namespace: fs::metadata("/proc/self/ns/pid").context("cannot read our PID namespace")?.ino() as u32,
+        select_all: selection.is_all().into(),
+        select_cgroups: (!selection.cgroups.is_empty()).into(),
+        spawner: selection.spawner.unwrap_or(0),
+        sample_ring: cpus.saturating_mul(RING_PER_CPU).clamp(MIN_SAMPLE_RING, MAX_SAMPLE_RING).next_power_of_two(),
+        crash_ring: if crashes { CRASH_RING } else { 4096 },
+    })
+}
+
+/// Creates the maps. No program is loaded yet.
+pub fn create_maps(selection: &Selection, crashes: bool) -> Result<Ebpf> {
+    let settings = Plain(settings(selection, crashes)?);
+    EbpfLoader::new()
+        .btf(None)
+        .verifier_log_level(VerifierLogLevel::DEBUG)
+        .override_global("SETTINGS", &settings, true)
+        .map_max_entries("SAMPLES", settings.0.sample_ring)
+        .map_max_entries("CRASHES", settings.0.crash_ring)
+        .map_max_entries("STACKS_EVEN", STACK_IDS)
+        .map_max_entries("STACKS_ODD", STACK_IDS)
+        .map_max_entries("GUIDES", MAX_GUIDES)
+        .map_max_entries("PIDS", selection.pids.len().max(1) as u32)
+        .map_max_entries("DESCENDANTS", if selection.spawner.is_some() { MAX_DESCENDANTS } else { 1 })
+        .map_max_entries("CGROUPS", MAX_CGROUPS)
+        .load(OBJECT)
+        .map_err(|error| anyhow!("cannot create the eBPF maps ({:#}): {CURE}", anyhow!(error)))
+}
+
+/// Takes a map out of the object.
+pub fn take_map<T: TryFrom<Map, Error = aya::maps::MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<T> {
+    Ok(ebpf.take_map(name).with_context(|| format!("the eBPF object has no map {name}"))?.try_into()?)
+}
+
+/// The program that takes samples.
+pub fn sampler(ebpf: &mut Ebpf) -> Result<&mut PerfEvent> {
+    Ok(ebpf.program_mut("on_tick").context("the eBPF object has no sampler")?.try_into()?)
+}
+
+/// Loads the sampler, and attaches the tracepoints that are needed.
+pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, crashes: bool) -> Result<()> {
+    sampler(ebpf)?.load().map_err(|error| refusal("on_tick", error))?;
+    let follows = selection.spawner.is_some();
+    for (name, tracepoint, needed) in [
+        ("on_exec", "sched_process_exec", true),
+        ("on_fork", "sched_process_fork", follows || !selection.pids.is_empty()),
+        ("on_free", "sched_process_free", follows),
+        ("on_signal", "signal_deliver", crashes),
+    ] {
+        if needed {
+            let program = ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))?;
+            let program: &mut RawTracePoint = program.try_into()?;
+            program.load().and_then(|()| program.attach(tracepoint)).map_err(|error| refusal(name, error))?;
+        }
+    }
+    Ok(())
+}
+
+/// One line on why a program was refused. The verifier's whole log is for `--log-level debug`.
+fn refusal(name: &str, error: ProgramError) -> anyhow::Error {
+    let cause = match error {
+        ProgramError::LoadError { io_error, verifier_log } => {
+            let log = verifier_log.to_string();
+            tracing::debug!("the verifier's log for {name}:\n{log}");
+            let verdict = log.lines().rev().find(|line| !line.is_empty() && !line.starts_with("processed "));
+            format!("{io_error}{}", verdict.map(|line| format!("; {line}")).unwrap_or_default())
+        }
+        other => format!("{:#}", anyhow!(other)),
+    };
+    anyhow!("the kernel refused the eBPF program {name} ({cause}): {CURE}")
+}

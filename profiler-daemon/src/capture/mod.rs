@@ -1,0 +1,55 @@
+//! The kernel's edge: loads the eBPF programs, and turns their rings and perf's into one stream of events in time order.
+
+mod btf;
+mod cgroup;
+mod control;
+mod counters;
+mod cpus;
+mod event;
+mod load;
+mod ring;
+mod sample;
+mod sideband;
+mod stack_ids;
+mod stream;
+
+use std::path::PathBuf;
+
+pub use control::Control;
+pub use counters::{Loss, Totals, count_kept, count_lost, totals};
+pub use event::{Change, FileKey, MappedCode};
+pub use sample::{Sample, Snapshot};
+pub use stream::{Capture, Consumer, UserFrames, monotonic_nanos};
+
+/// Which tasks are sampled: those that any field names, or all when every field is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Processes, with all their threads.
+    pub pids: Vec<u32>,
+    /// Directories in a cgroup file system, with the cgroups below them.
+    pub cgroups: Vec<PathBuf>,
+    /// A thread of ours. The processes that it forks from now on are selected, with their descendants.
+    pub spawner: Option<u32>,
+}
+
+impl Selection {
+    /// Whether every task in our PID namespace and below is selected.
+    pub fn is_all(&self) -> bool {
+        self.pids.is_empty() && self.cgroups.is_empty() && self.spawner.is_none()
+    }
+}
+
+/// Narrows a [`Selection`], and can be changed while sampling goes on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CgroupFilter {
+    /// If set, only tasks in or below these cgroups are sampled.
+    pub include: Option<Vec<PathBuf>>,
+    /// Tasks in or below these are never sampled.
+    pub exclude: Vec<PathBuf>,
+}
+
+/// Loads and attaches every program with nothing selected, to see whether this host allows it.
+pub fn probe() -> anyhow::Result<()> {
+    let nobody = Selection { spawner: Some(u32::MAX), ..Selection::default() };
+    Capture::start(1, &nobody, &CgroupFilter::default(), true).map(drop)
+}

@@ -1,0 +1,79 @@
+//! Puts the records of a BPF ring together into samples.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
+
+use aya::maps::{MapData, RingBuf};
+use bytemuck::try_pod_read_unaligned as read;
+use profiler_common::{MAX_SNAPSHOT, Part, Task, part};
+
+use super::sample::Sample;
+
+/// The memory that the CPUs' unfinished samples may keep between uses, all together.
+const KEPT_BYTES: usize = 2 * MAX_SNAPSHOT as usize;
+const MIN_KEPT_PER_CPU: usize = 64 * 1024;
+
+static KEPT_PER_CPU: LazyLock<usize> =
+    LazyLock::new(|| (KEPT_BYTES / aya::util::online_cpus().map_or(1, |cpus| cpus.len().max(1))).max(MIN_KEPT_PER_CPU));
+
+/// What a ring gives.
+pub enum Item<'a> {
+    Sample(&'a mut Sample),
+    Exec(u64, Task),
+}
+
+/// A ring, with each CPU's unfinished sample.
+pub struct Ring {
+    ring: RingBuf<MapData>,
+    unfinished: Vec<Sample>,
+}
+
+impl Ring {
+    pub fn new(ring: RingBuf<MapData>) -> Self {
+        Self { ring, unfinished: Vec::new() }
+    }
+
+    /// The next item that is whole.
+    pub fn next(&mut self) -> Option<Item<'_>> {
+        let cpu = loop {
+            let record = self.ring.next()?;
+            let (head, payload) = record.split_at_checked(size_of::<Part>())?;
+            let head: Part = read(head).ok()?;
+            if head.kind == part::EXEC {
+                return Some(Item::Exec(head.time, read(payload).ok()?));
+            }
+            let cpu = head.cpu as usize;
+            if self.unfinished.len() <= cpu {
+                self.unfinished.resize_with(cpu + 1, Sample::default);
+            }
+            let sample = &mut self.unfinished[cpu];
+            if sample.time != head.time {
+                sample.restart(head.time, *KEPT_PER_CPU);
+            }
+            let words = || payload.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            match head.kind {
+                part::STACK => sample.stack.push(head.address, payload),
+                part::KERNEL_FRAMES => sample.kernel_frames.extend(words()),
+                part::USER_FRAMES => sample.user_frames.extend(words()),
+                part::FAULTS => sample.faults = read(payload).ok()?,
+                _ => {
+                    sample.head = read(payload).ok()?;
+                    break cpu;
+                }
+            }
+        };
+        self.unfinished.get_mut(cpu).map(Item::Sample)
+    }
+
+    /// Whether every record has been read. One that is still being written holds back those behind it.
+    pub fn is_empty(&self) -> bool {
+        let mut ring = [rustix::event::PollFd::new(self, rustix::event::PollFlags::IN)];
+        rustix::event::poll(&mut ring, Some(&rustix::event::Timespec::default())) == Ok(0)
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}

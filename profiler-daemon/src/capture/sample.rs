@@ -1,0 +1,129 @@
+//! A sample, put together from its parts.
+
+use bytemuck::Zeroable;
+use profiler_common::FaultLog;
+
+#[derive(Clone, Copy, Debug)]
+struct Segment {
+    address: u64,
+    /// Where its bytes are in [`Snapshot::bytes`].
+    start: usize,
+    end: usize,
+}
+
+/// Pieces of a thread's stacks, all from one instant. What is not here is unknown, not zero.
+#[derive(Clone, Default)]
+pub struct Snapshot {
+    segments: Vec<Segment>,
+    bytes: Vec<u8>,
+}
+
+impl Snapshot {
+    /// Adds the bytes that were at `address`.
+    pub fn push(&mut self, address: u64, bytes: &[u8]) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        match self.segments.last_mut() {
+            Some(last) if address.checked_sub(last.address) == Some((start - last.start) as u64) => last.end = self.bytes.len(),
+            _ => self.segments.push(Segment { address, start, end: self.bytes.len() }),
+        }
+    }
+
+    /// Each unbroken piece, with its address, in the order in which they were copied.
+    pub fn segments(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.segments.iter().map(|segment| (segment.address, &self.bytes[segment.start..segment.end]))
+    }
+
+    /// The word at `address`.
+    #[inline]
+    pub fn word(&self, address: u64) -> Option<u64> {
+        self.segments().find_map(|(start, bytes)| {
+            Some(u64::from_ne_bytes(*bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)?.first_chunk()?))
+        })
+    }
+
+    /// The number of bytes.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Empties it, and keeps its memory unless that is more than ordinary stacks need.
+    pub fn clear(&mut self, keep: usize) {
+        self.segments.clear();
+        self.bytes.clear();
+        self.bytes.shrink_to(keep);
+    }
+}
+
+/// A thread at one instant. It has no `Debug`, since raw stack bytes must never reach a log.
+#[derive(Clone)]
+pub struct Sample {
+    /// On `CLOCK_MONOTONIC`.
+    pub time: u64,
+    /// Who it is, and its registers.
+    pub head: profiler_common::Sample,
+    /// Its user stacks.
+    pub stack: Snapshot,
+    /// Its kernel stack, innermost first.
+    pub kernel_frames: Vec<u64>,
+    /// The kernel's walk of its frame pointers, innermost first. It is empty until it is asked for.
+    pub user_frames: Vec<u64>,
+    /// In a crash, the signals that its handlers were given before.
+    pub faults: FaultLog,
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self {
+            time: 0,
+            head: Zeroable::zeroed(),
+            stack: Snapshot::default(),
+            kernel_frames: Vec::new(),
+            user_frames: Vec::new(),
+            faults: FaultLog::default(),
+        }
+    }
+}
+
+impl Sample {
+    /// Whether one of these bits of [`profiler_common::flag`] is set.
+    pub fn has(&self, flags: u32) -> bool {
+        self.head.flags & flags != 0
+    }
+
+    /// The instructions at the program counter, as they were at that instant.
+    pub fn code(&self) -> &[u8] {
+        self.head.code.get(..self.head.code_length as usize).unwrap_or_default()
+    }
+
+    /// About how much memory a copy takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.stack.size() + 8 * (self.kernel_frames.len() + self.user_frames.len())
+    }
+
+    /// Makes it ready for the parts of the sample at `time`.
+    pub(super) fn restart(&mut self, time: u64, keep: usize) {
+        self.time = time;
+        self.stack.clear(keep);
+        self.kernel_frames.clear();
+        self.user_frames.clear();
+        self.faults.count = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_may_span_two_parts_but_not_a_hole() {
+        let mut snapshot = Snapshot::default();
+        snapshot.push(100, &[1, 0, 0, 0]);
+        snapshot.push(104, &[2, 0, 0, 0, 9, 9]);
+        snapshot.push(112, &[3, 0, 0, 0, 0, 0, 0, 0]);
+        assert_eq!(snapshot.word(100), Some(0x2_0000_0001));
+        assert_eq!(snapshot.word(108), None);
+        assert_eq!(snapshot.word(112), Some(3));
+        assert_eq!(snapshot.word(u64::MAX), None);
+    }
+}

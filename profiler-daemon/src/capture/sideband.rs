@@ -1,0 +1,132 @@
+//! One CPU's ring of perf side-band records, which aya does not open.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perf_event_open_sys::bindings as perf;
+use profiler_common::x86_64::PAGE;
+use rustix::mm::{MapFlags, ProtFlags};
+
+use super::event::{Change, Event};
+
+/// Room for some 2,000 mappings. With the head page it is within what any user may lock for each CPU.
+const DATA_SIZE: usize = 256 * 1024;
+const MAP_SIZE: usize = DATA_SIZE + PAGE as usize;
+/// A record with the longest path.
+const MAX_RECORD: u64 = 4096 + 128;
+
+/// Tells of forks, execs, exits and executable mappings.
+pub struct Sideband {
+    event: OwnedFd,
+    map: NonNull<perf::perf_event_mmap_page>,
+    record: Vec<u8>,
+    /// The time of the last record that was read.
+    last_time: u64,
+    /// The event's count and the time for which it has been enabled.
+    last_reading: [u8; 16],
+}
+
+// SAFETY: the mapping belongs to this value alone, and is tied to no thread.
+unsafe impl Send for Sideband {}
+
+impl Sideband {
+    /// Starts to record on `cpu`.
+    pub fn open(cpu: u32) -> io::Result<Self> {
+        let mut attributes = perf::perf_event_attr {
+            type_: perf::PERF_TYPE_SOFTWARE,
+            size: size_of::<perf::perf_event_attr>() as u32,
+            config: perf::PERF_COUNT_SW_DUMMY.into(),
+            sample_type: perf::PERF_SAMPLE_TIME.into(),
+            read_format: perf::PERF_FORMAT_TOTAL_TIME_ENABLED.into(),
+            clockid: libc::CLOCK_MONOTONIC,
+            ..Default::default()
+        };
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm(1);
+        attributes.set_comm_exec(1);
+        attributes.set_task(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_use_clockid(1);
+        attributes.set_watermark(1);
+        attributes.__bindgen_anon_2.wakeup_watermark = DATA_SIZE as u32 / 4;
+        let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: the attributes are initialised, and state their own size.
+        let descriptor = unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, -1, cpu as i32, -1, flags) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let event = unsafe { OwnedFd::from_raw_fd(descriptor) };
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks an unused address.
+        let map = unsafe { rustix::mm::mmap(ptr::null_mut(), MAP_SIZE, access, MapFlags::SHARED, &event, 0) }?;
+        let map = NonNull::new(map.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
+        Ok(Self { event, map, record: Vec::new(), last_time: 0, last_reading: [0; 16] })
+    }
+
+    /// Where the kernel writes next, and where we read next.
+    fn positions(&self) -> (&AtomicU64, &AtomicU64) {
+        let page = self.map.as_ptr();
+        // SAFETY: both words are aligned and live as long as `self`, and the kernel treats them as atomic.
+        unsafe { (AtomicU64::from_ptr(&raw mut (*page).data_head), AtomicU64::from_ptr(&raw mut (*page).data_tail)) }
+    }
+
+    /// Copies out the bytes at `position`, which may wrap around the end of the ring.
+    fn copy(&mut self, position: u64, length: usize) {
+        let start = position as usize % DATA_SIZE;
+        let first = length.min(DATA_SIZE - start);
+        self.record.clear();
+        for (offset, length) in [(start, first), (0, length - first)] {
+            // SAFETY: the piece lies in the data pages, between the tail and the head, where the kernel does not write.
+            self.record.extend_from_slice(unsafe {
+                std::slice::from_raw_parts(self.map.as_ptr().cast::<u8>().add(PAGE as usize + offset), length)
+            });
+        }
+    }
+
+    /// Appends all that has happened since the last call.
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        let (head, tail) = self.positions();
+        let (head, mut tail) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
+        let was_full = head - tail + MAX_RECORD > DATA_SIZE as u64;
+        while tail < head {
+            self.copy(tail + 6, 2);
+            let size = self.record.first_chunk().map_or(0, |size| u16::from_ne_bytes(*size)).max(8);
+            self.copy(tail, size.into());
+            if let Some(event) = Event::parse(&self.record) {
+                self.last_time = event.time;
+                events.push(event);
+            }
+            tail += u64::from(size);
+        }
+        self.positions().1.store(tail, Ordering::Release);
+        // The kernel owns up to a loss only with its next record, which is too late for the samples in between.
+        if was_full {
+            events.push(Event { time: self.last_time, pid: 0, change: Change::Lost });
+        }
+    }
+
+    /// Whether the event has run since the last call. It stops for good when its CPU goes offline.
+    pub fn is_alive(&mut self) -> bool {
+        let mut reading = [0u8; 16];
+        let advanced = rustix::io::read(&self.event, &mut reading).is_ok() && reading != self.last_reading;
+        self.last_reading = reading;
+        advanced
+    }
+}
+
+impl AsFd for Sideband {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.event.as_fd()
+    }
+}
+
+impl Drop for Sideband {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `open` made, and no reference into it is left.
+        let _ = unsafe { rustix::mm::munmap(self.map.as_ptr().cast(), MAP_SIZE) };
+    }
+}
