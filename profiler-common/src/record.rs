@@ -74,6 +74,10 @@ pub struct Task {
     pub pid: u32,
     /// In the daemon's PID namespace.
     pub tid: u32,
+    /// The process's PID in its own namespace.
+    pub inner_pid: u32,
+    /// Its effective user.
+    pub uid: u32,
     /// When the process was forked, on `CLOCK_MONOTONIC`.
     pub start_time: u64,
     /// Goes up at every exec.
@@ -154,5 +158,5 @@ pub struct Sample {
     pub fault: Fault,
 }
 
-const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 64 && size_of::<Sample>() == 424);
+const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72 && size_of::<Sample>() == 432);
 const _: () = assert!(size_of::<Fault>() == 40 && size_of::<FaultLog>() == 168);

@@ -30,6 +30,8 @@ kernel_offsets! {
     task_start_time: "task_struct.start_time",
     task_exec_id: "task_struct.self_exec_id",
     task_comm: "task_struct.comm",
+    task_cred: "task_struct.cred",
+    cred_uid: "cred.euid",
     task_fs: "task_struct.fs",
     task_nsproxy: "task_struct.nsproxy",
     task_cgroups: "task_struct.cgroups",

@@ -97,6 +97,10 @@ pub fn describe(out: &mut Task, pid: u32) {
     let leader: u64 = field!(task, task_leader);
     out.pid = pid;
     out.tid = if task == leader { pid } else { visible_id(task) };
+    let (numbers, cred): (u64, u64) = (field!(leader, task_thread_pid), field!(task, task_cred));
+    let level: u32 = field!(numbers, pid_level);
+    out.inner_pid = field!(numbers + u64::from(level) * UPID_SIZE, pid_numbers);
+    out.uid = field!(cred, cred_uid);
     out.start_time = field!(leader, task_start_time);
     out.exec_id = field!(task, task_exec_id);
     out.cgroup_set = field!(task, task_cgroups);

@@ -5,7 +5,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use object::build::elf::Builder;
+use object::build::elf::{Builder, SectionData};
+
+use crate::shell::{self, Checked, workspace};
 
 #[path = "../../profiler-ebpf/prebuilt/digest.rs"]
 mod digest;
@@ -18,7 +20,7 @@ const LINKER_VERSION: &str = "0.10.3";
 /// Builds the object. With `check`, it compares the result with the committed one instead of replacing that.
 pub fn build(check: bool) -> Result<()> {
     install_linker()?;
-    run(&mut cargo("build")?)?;
+    cargo("build")?.run()?;
     let built = strip(&fs::read(target_dir().join(TARGET).join("ebpf/profiler-ebpf"))?)?;
     let (rustc, linker) = (output("rustc", &["--version"])?, output("bpf-linker", &["--version"])?);
     let stamp = format!("{}\n{rustc}\n{linker}\n", digest::sources_line(workspace())?);
@@ -39,33 +41,22 @@ pub fn build(check: bool) -> Result<()> {
 
 /// Lints the programs for their own target.
 pub fn clippy() -> Result<()> {
-    run(cargo("clippy")?.args(["--", "--deny", "warnings"]))
-}
-
-fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
+    cargo("clippy")?.args(["--", "--deny", "warnings"]).run()
 }
 
 fn target_dir() -> PathBuf {
-    env::var_os("CARGO_TARGET_DIR").map_or_else(|| workspace().join("target"), PathBuf::from).join("bpf")
-}
-
-fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(status.success(), "{:?} failed: {status}", command.get_program());
-    Ok(())
+    shell::target_dir().join("bpf")
 }
 
 fn output(program: &str, arguments: &[&str]) -> Result<String> {
-    let output = Command::new(program).args(arguments).output().with_context(|| format!("cannot run {program}"))?;
-    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    Command::new(program).args(arguments).read()
 }
 
 fn install_linker() -> Result<()> {
     if output("bpf-linker", &["--version"]).is_ok() {
         return Ok(());
     }
-    run(Command::new("cargo").args(["install", "bpf-linker", "--locked", "--version", LINKER_VERSION]))
+    shell::cargo(&["install", "bpf-linker", "--locked", "--version", LINKER_VERSION]).run()
 }
 
 /// The sources of `core`, which has no build for this target. They come from rustup, or else from conda-forge.
@@ -73,10 +64,10 @@ fn library_sources() -> Result<PathBuf> {
     let inside = "lib/rustlib/src/rust/library";
     let own = Path::new(&output("rustc", &["--print", "sysroot"])?).join(inside);
     let prefix = target_dir().join("rust-src");
-    if !own.exists() && !prefix.join(inside).exists() && run(Command::new("rustup").args(["component", "add", "rust-src"])).is_err() {
+    if !own.exists() && !prefix.join(inside).exists() && Command::new("rustup").args(["component", "add", "rust-src"]).run().is_err() {
         let rustc = output("rustc", &["--version"])?;
         let package = format!("rust-src={}", rustc.split(' ').nth(1).unwrap_or_default());
-        run(Command::new("micromamba").args(["create", "-qy", "-c", "conda-forge", "--no-deps", &package, "-p"]).arg(&prefix))
+        Command::new("micromamba").args(["create", "-qy", "-c", "conda-forge", "--no-deps", &package, "-p"]).arg(&prefix).run()
             .context("neither rustup nor micromamba could install rust-src")?;
     }
     Ok(if own.exists() { own } else { prefix.join(inside) })
@@ -87,16 +78,15 @@ fn cargo(action: &str) -> Result<Command> {
     let mut flags = vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Clink-arg=--btf".to_owned()];
     // Paths end up in the object's BTF, which must be the same wherever it is built.
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    run(Command::new("cargo").args(["fetch", "--quiet"]).current_dir(workspace()))?;
+    shell::cargo(&["fetch", "--quiet"]).run()?;
     for registry in fs::read_dir(home.context("cargo has no home")?.join("registry/src"))? {
         flags.push(format!("--remap-path-prefix={}=registry", registry?.path().display()));
     }
     flags.push(format!("--remap-path-prefix={}=.", workspace().display()));
     flags.push(format!("--remap-path-prefix={}=library", library.display()));
 
-    let mut command = Command::new("cargo");
+    let mut command = shell::cargo(&[]);
     command
-        .current_dir(workspace())
         .args([action, "--package", "profiler-ebpf", "--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
         .env("CARGO_TARGET_DIR", target_dir())
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
@@ -116,6 +106,9 @@ fn strip(object: &[u8]) -> Result<Vec<u8>> {
         symbol.delete = symbol.st_type() == object::elf::STT_FILE;
     }
     builder.delete_orphans();
+    // LLVM keeps the names of sections among those of symbols, and this writer wants them apart.
+    let names = builder.sections.add();
+    (names.name, names.sh_type, names.data) = (".shstrtab".into(), object::elf::SHT_STRTAB, SectionData::SectionString);
     let mut stripped = Vec::new();
     builder.write(&mut stripped)?;
     Ok(stripped)

@@ -1,5 +1,6 @@
 //! Tasks that build, test, measure and package profilerd. Run them with `cargo xtask`.
 
+mod ebpf;
 mod run;
 mod shell;
 mod test;
@@ -22,12 +23,19 @@ enum Task {
     },
     /// Install what the tests need, then run the lints, the unit tests and the live tests
     Test(test::Options),
+    /// Rebuild the committed eBPF object
+    Ebpf {
+        /// Compare the result with the committed object, and leave that as it is
+        #[arg(long)]
+        check: bool,
+    },
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Run { arguments } => run::run(&arguments),
         Task::Test(options) => test::test(&options),
+        Task::Ebpf { check } => ebpf::build(check),
     };
     if let Err(error) = result {
         eprintln!("xtask: {error:#}");

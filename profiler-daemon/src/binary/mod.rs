@@ -1,11 +1,17 @@
 //! ELF files, known by their content. Every byte of them is untrusted, so they are read with `pread`, never mapped.
 
 pub mod debug_file;
+mod elf;
+mod frame_table;
 pub mod headers;
 mod identity;
+mod pages;
 mod read;
 mod root;
 
+pub use elf::Binary;
+pub use frame_table::{FrameEntry, FrameTable, TableKind};
 pub use identity::{Fingerprint, OpenBinary};
+pub use pages::Pages;
 pub use read::ReadAt;
 pub use root::Root;

@@ -40,7 +40,7 @@ impl Cpus {
         self.cpus.retain(|_, cpu| cpu.sideband.is_alive());
         match self.add_new(program) {
             // Processes have run there unseen.
-            Ok(true) => events.push(Event { time: now, pid: 0, change: Change::Lost }),
+            Ok(true) => events.push(Event { time: now, pid: 0, change: Change::Lost(now) }),
             Ok(false) => {}
             Err(error) => tracing::warn!("{error:#}"),
         }

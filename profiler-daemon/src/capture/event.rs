@@ -37,8 +37,8 @@ pub enum Change {
     Mapped(MappedCode),
     /// One of its threads ended. The main thread may end long before the others.
     ThreadExited(u32),
-    /// Changes to any process were lost around this time.
-    Lost,
+    /// Changes to any process may have been lost from now until this time.
+    Lost(u64),
 }
 
 /// A change, with its time and its process.
@@ -67,7 +67,7 @@ impl Event {
         let (rest, time) = record.split_last_chunk()?;
         let (time, pid) = (u64::from_ne_bytes(*time), half(8)?);
         let change = match half(0)? {
-            LOST => return Some(Self { time, pid: 0, change: Change::Lost }),
+            LOST => return Some(Self { time, pid: 0, change: Change::Lost(time) }),
             COMM if half(4)? & MISC_COMM_EXEC != 0 => Change::Executed,
             EXIT => Change::ThreadExited(half(16)?),
             FORK if half(16)? == pid => Change::Forked(half(12)?),

@@ -105,7 +105,7 @@ impl Sideband {
         self.positions().1.store(tail, Ordering::Release);
         // The kernel owns up to a loss only with its next record, which is too late for the samples in between.
         if was_full {
-            events.push(Event { time: self.last_time, pid: 0, change: Change::Lost });
+            events.push(Event { time: self.last_time, pid: 0, change: Change::Lost(super::monotonic_nanos()) });
         }
     }
 

@@ -96,7 +96,7 @@ impl Backlog {
             let crash = self.crashes.pop_front_if(|crash| crash.time <= time);
             let until = crash.as_ref().map_or(time, |crash| crash.time);
             while let Some(event) = self.events.pop_front_if(|event| event.time <= until) {
-                SIDEBAND_LOSSES.inc_by((event.change == Change::Lost).into());
+                SIDEBAND_LOSSES.inc_by(matches!(event.change, Change::Lost(_)).into());
                 consumer.change(event.time, event.pid, event.change);
             }
             match crash {

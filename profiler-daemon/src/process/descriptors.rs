@@ -1,0 +1,87 @@
+//! The open files, bounded in number and in time.
+//!
+//! Closing a file can block as opening it can. So this table is always the last owner, and only loaders empty it.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::binary::Root;
+use crate::capture::monotonic_nanos;
+
+/// An open file keeps its mount busy, so it is closed soon. It can be opened again while its process lives.
+const IDLE_NANOS: u64 = 3_000_000_000;
+
+/// One version of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HandleKey {
+    device: u64,
+    inode: u64,
+    size: u64,
+    written: (i64, i64),
+}
+
+impl HandleKey {
+    pub fn of(file: &File) -> io::Result<Self> {
+        let status = file.metadata()?;
+        Ok(Self { device: status.dev(), inode: status.ino(), size: status.len(), written: (status.mtime(), status.mtime_nsec()) })
+    }
+}
+
+/// An open file.
+pub struct Handle {
+    /// Open for reading.
+    pub file: Arc<File>,
+    /// The root of the process for which it was opened.
+    pub root: Option<Arc<Root>>,
+}
+
+pub struct Descriptors {
+    open: Mutex<HashMap<HandleKey, (Arc<Handle>, u64)>>,
+    capacity: usize,
+}
+
+impl Descriptors {
+    pub fn new(capacity: usize) -> Self {
+        Self { open: Mutex::default(), capacity }
+    }
+
+    /// The file, if it is open. It stays so for as long as the answer is held.
+    pub fn get(&self, key: &HandleKey) -> Option<Arc<Handle>> {
+        let mut open = self.open.lock();
+        let (handle, used) = open.get_mut(key)?;
+        *used = monotonic_nanos();
+        Some(handle.clone())
+    }
+
+    /// Keeps a file that has just been opened, or the same one from before.
+    pub fn keep(&self, key: HandleKey, handle: Handle) -> Arc<Handle> {
+        if let Some(known) = self.get(&key) {
+            return known;
+        }
+        let handle = Arc::new(handle);
+        let mut open = self.open.lock();
+        let unused = open.iter().filter(|(_, (handle, _))| open.len() >= self.capacity && Arc::strong_count(handle) == 1);
+        let oldest = unused.min_by_key(|(_, (_, used))| *used).map(|(key, _)| *key);
+        let displaced = (oldest.and_then(|oldest| open.remove(&oldest)), open.insert(key, (handle.clone(), monotonic_nanos())));
+        drop(open);
+        drop(displaced);
+        handle
+    }
+
+    /// Closes the idle files, and returns how many stay open.
+    pub fn tidy(&self) -> usize {
+        let now = monotonic_nanos();
+        let mut open = self.open.lock();
+        let idle: Vec<_> =
+            open.extract_if(|_, (handle, used)| Arc::strong_count(handle) == 1 && now.saturating_sub(*used) > IDLE_NANOS).collect();
+        let left = open.len();
+        drop(open);
+        drop(idle);
+        left
+    }
+}

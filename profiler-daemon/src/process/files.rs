@@ -1,0 +1,182 @@
+//! Opens mapped files and finds out what they are. All but [`Files::pin`] can block.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use prometheus::{IntCounter, IntGauge};
+
+use super::descriptors::{Descriptors, Handle, HandleKey};
+use super::locate::{self, Whereabouts};
+use super::mapping::{Loaded, MappedFile, Mapping};
+use super::roots::Roots;
+use crate::binary::debug_file::Stamp;
+use crate::binary::headers::Headers;
+use crate::binary::{Binary, Fingerprint, FrameTable, Root};
+use crate::cache::Cache;
+use crate::capture::monotonic_nanos;
+use crate::metrics;
+use crate::model::Module;
+
+/// A file system that has kept a loader this long is taken to hang, and is given no more of them.
+const HUNG_NANOS: u64 = 3_000_000_000;
+/// A binary outlasts its processes by one to two times this many calls of [`Files::tidy`], since many are run again.
+const RECENT_TIDIES: u64 = 120;
+
+static OPEN: LazyLock<IntGauge> = LazyLock::new(|| metrics::gauge("held_files", "Binaries and root directories of targets that are held open."));
+static FAILURES: LazyLock<IntCounter> =
+    LazyLock::new(|| metrics::counter("file_failures_total", "Times that a mapped file could not be opened or read."));
+
+/// The files of all processes.
+pub struct Files {
+    roots: Roots,
+    descriptors: Descriptors,
+    binaries: Mutex<HashMap<Fingerprint, Weak<Binary>>>,
+    /// Saves reading a file again that has not changed.
+    recent: Mutex<Cache<Stamp, Arc<Binary>>>,
+    /// The devices that loaders are waiting for, and since when.
+    waits: Mutex<Vec<(u64, u64)>>,
+    vdso: Option<File>,
+}
+
+/// Marks a device as being waited for.
+pub struct Wait<'a>(&'a Files, (u64, u64));
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let mut waits = self.0.waits.lock();
+        if let Some(index) = waits.iter().position(|wait| *wait == self.1) {
+            waits.swap_remove(index);
+        }
+    }
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX).min(4096) as usize;
+        OPEN.set(0);
+        LazyLock::force(&FAILURES);
+        FrameTable::declare_metrics();
+        Self {
+            // A root takes two descriptors. Half of them all are left to sockets, perf events and the symbolizer.
+            roots: Roots::new(limit / 8),
+            descriptors: Descriptors::new(limit / 4),
+            binaries: Mutex::default(),
+            recent: Mutex::new(Cache::new("binaries", 1024)),
+            waits: Mutex::default(),
+            vdso: locate::copy_vdso().inspect_err(|error| tracing::warn!("cannot read the vDSO: {error}")).ok(),
+        }
+    }
+}
+
+impl Files {
+    /// Keeps the process's root directory within reach.
+    pub fn hold_root(&self, place: &Whereabouts) {
+        self.roots.hold(place);
+    }
+
+    /// The process's root directory.
+    pub fn root(&self, place: &Whereabouts) -> Option<Arc<Root>> {
+        self.roots.hold(place);
+        self.roots.candidates(place).into_iter().next()
+    }
+
+    /// Keeps a file open, if it is. This never blocks.
+    pub fn pin(&self, loaded: &Loaded) -> Option<Arc<Handle>> {
+        self.descriptors.get(&loaded.handle)
+    }
+
+    /// To be held around I/O on `file`. It is refused if the file's device hangs.
+    pub fn wait_for(&self, file: &MappedFile) -> Option<Wait<'_>> {
+        let (now, mut waits) = (monotonic_nanos(), self.waits.lock());
+        if waits.iter().any(|&(device, since)| device == file.key.device && now.saturating_sub(since) > HUNG_NANOS) {
+            return None;
+        }
+        waits.push((file.key.device, now));
+        Some(Wait(self, (file.key.device, now)))
+    }
+
+    /// Opens the file behind a mapping, whatever it holds and however it has changed.
+    pub fn open_any(&self, mapping: &Mapping, place: &Whereabouts) -> Option<File> {
+        let file = mapping.file.as_ref()?;
+        if file.key.inode == 0 {
+            return self.vdso.as_ref()?.try_clone().ok();
+        }
+        locate::open(file, mapping, place, &self.roots.candidates(place))
+    }
+
+    /// Opens the ELF file behind a mapping. After the first call, [`Mapping::content`] says what that is.
+    pub fn open(&self, mapping: &Mapping, place: &Whereabouts) -> Option<Arc<Handle>> {
+        let file = mapping.file.as_ref().filter(|file| !file.failed_lately(place.pid))?;
+        if let Some((_, None)) = file.opened.get() {
+            return None;
+        }
+        let handle = self.wait_for(file).and_then(|_wait| self.open_elf(file, mapping, place));
+        if handle.is_none() && !matches!(file.opened.get(), Some((_, None))) {
+            tracing::debug!("cannot read {:?} of process {}", file.path(), place.pid);
+            FAILURES.inc();
+            file.note_failure(place.pid);
+        }
+        handle
+    }
+
+    fn open_elf(&self, mapped: &MappedFile, mapping: &Mapping, place: &Whereabouts) -> Option<Arc<Handle>> {
+        let loaded = || mapped.opened.get().and_then(|(_, loaded)| loaded.as_ref());
+        if let Some((loaded, handle)) = loaded().and_then(|loaded| Some((loaded, self.pin(loaded)?))) {
+            return (HandleKey::of(&handle.file).ok()? == loaded.handle).then_some(handle);
+        }
+        let (began, file) = (monotonic_nanos(), self.open_any(mapping, place)?);
+        let key = HandleKey::of(&file).ok()?;
+        if mapped.opened.get().is_none() {
+            let loaded = self.identify(&file).ok()?.map(|binary| {
+                let module = Module { path: mapped.path().to_string_lossy().into_owned(), build_id: binary.build_id.clone() };
+                let written = if mapped.key.inode == 0 { 0 } else { written(&file).unwrap_or(0) };
+                Loaded { binary, module: Arc::new(module), handle: key, written }
+            });
+            let _ = mapped.opened.set((began, loaded));
+        }
+        let root = self.roots.candidates(place).into_iter().next();
+        (loaded()?.handle == key).then(|| self.descriptors.keep(key, Handle { file: Arc::new(file), root }))
+    }
+
+    /// `None` is a file of another kind, such as a JIT's shared memory.
+    fn identify(&self, file: &File) -> std::io::Result<Option<Arc<Binary>>> {
+        let stamp = Stamp::of(file).ok_or(std::io::ErrorKind::Other)?;
+        if let Some(binary) = self.recent.lock().get(&stamp) {
+            return Ok(Some(binary));
+        }
+        let headers = match Headers::read(file) {
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => return Ok(None),
+            other => other?,
+        };
+        let fingerprint = Fingerprint::of(file)?;
+        let known = self.binaries.lock().get(&fingerprint).and_then(Weak::upgrade);
+        let binary = known.map_or_else(|| Binary::read(file, headers, fingerprint).map(Arc::new), Ok)?;
+        self.binaries.lock().insert(fingerprint, Arc::downgrade(&binary));
+        self.recent.lock().insert(stamp, binary.clone());
+        Ok(Some(binary))
+    }
+
+    /// Closes what is idle. It is called for the `count`th time, about once a second, with the roots of live processes.
+    pub fn tidy(&self, count: u64, live_roots: &[(u64, u64)]) {
+        if count.is_multiple_of(RECENT_TIDIES) {
+            self.recent.lock().age();
+        }
+        self.binaries.lock().retain(|_, binary| binary.strong_count() > 0);
+        OPEN.set((self.descriptors.tidy() + self.roots.tidy(live_roots)) as i64);
+    }
+}
+
+/// When the file's content was last written or the file was made, on the samples' clock.
+///
+/// Any time can be set as the time of writing, but doing so also sets the time of change.
+fn written(file: &File) -> Option<u64> {
+    let status = file.metadata().ok()?;
+    let changed = SystemTime::UNIX_EPOCH + Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec().try_into().ok()?);
+    let written = status.modified().ok()?.min(changed).max(status.created().unwrap_or(SystemTime::UNIX_EPOCH));
+    let now = monotonic_nanos();
+    now.checked_sub(written.elapsed().ok()?.as_nanos().try_into().ok()?)
+}

@@ -1,0 +1,97 @@
+//! Finds the very file that a process mapped, though it be deleted, replaced, or in a container that has gone.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
+
+use profiler_common::Task;
+use rustix::fs::{MemfdFlags, Mode, OFlags};
+
+use super::mapping::{MappedFile, Mapping, VDSO};
+use super::survey::{executable_mappings, numbered};
+use crate::binary::Root;
+use crate::capture::FileKey;
+
+/// These show another device, and overlayfs may show more bits of inode, to `stat` than to a mapping.
+const OVERLAYFS_MAGIC: i64 = 0x794c_7630;
+const BTRFS_MAGIC: i64 = 0x9123_683e;
+
+/// Where to look for a process and its files.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Whereabouts {
+    /// The process.
+    pub pid: u32,
+    /// A thread that was running.
+    pub tid: u32,
+    /// This and the rest are 0 for a process that has not been sampled.
+    pub mount_namespace: u64,
+    /// See [`Task::root`].
+    pub root: u64,
+    /// See [`Task::start_stack`].
+    pub start_stack: u64,
+}
+
+impl From<&Task> for Whereabouts {
+    fn from(task: &Task) -> Self {
+        let Task { pid, tid, mount_namespace, root, start_stack, .. } = *task;
+        Self { pid, tid, mount_namespace, root, start_stack }
+    }
+}
+
+impl Whereabouts {
+    /// A process of which only the PID is known.
+    pub fn of_pid(pid: u32) -> Self {
+        Self { pid, tid: pid, ..Self::default() }
+    }
+
+    /// Threads through which to reach the process, the likeliest first. Any of them may have exited.
+    pub fn tasks(&self) -> impl Iterator<Item = u32> + use<> {
+        let Self { pid, tid, .. } = *self;
+        let others = std::iter::once(pid).flat_map(|pid| numbered(&format!("/proc/{pid}/task")).take(3));
+        std::iter::once(tid).chain(others.filter(move |&other| other != tid))
+    }
+}
+
+fn is_the_file(file: &File, key: FileKey) -> bool {
+    let Ok(status) = file.metadata() else { return false };
+    (status.dev(), status.ino()) == (key.device, key.inode)
+        || status.ino() as u32 == key.inode as u32
+            && rustix::fs::fstatfs(file).is_ok_and(|fs| matches!(fs.f_type, OVERLAYFS_MAGIC | BTRFS_MAGIC))
+}
+
+fn open_link(path: String) -> Option<File> {
+    Root::reopen(&rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?).ok()
+}
+
+/// Opens the file of a mapping. `roots` are those that its path may be in.
+pub fn open(file: &MappedFile, mapping: &Mapping, place: &Whereabouts, roots: &[Arc<Root>]) -> Option<File> {
+    let verified = |found: Option<File>| found.filter(|found| is_the_file(found, file.key));
+    let mapped_at = |id, start: u64, end: u64| open_link(format!("/proc/{id}/map_files/{start:x}-{end:x}"));
+    let by_path = || {
+        let in_roots = roots.iter().find_map(|root| verified(root.open(file.path()).ok()));
+        // `/proc` gives the paths of a process under `chroot` as we would see them.
+        in_roots.or_else(|| verified(Root::at("/").and_then(|root| root.open(file.path())).ok()))
+    };
+    // The mapping may have been split or merged since. If its line still names this file, no more proof is needed.
+    let by_listing = |id| {
+        let listing = executable_mappings(BufReader::new(File::open(format!("/proc/{id}/maps")).ok()?));
+        let same = listing.into_iter().map(|(code, _)| code).filter(|code| code.file.inode == file.key.inode);
+        same.filter(|code| MappedFile::of(code).is_some_and(|listed| listed.path() == file.path()))
+            .find_map(|code| mapped_at(id, code.start, code.end))
+    };
+    verified(mapped_at(place.tid, mapping.start, mapping.end))
+        .or_else(by_path)
+        .or_else(|| place.tasks().find_map(|id| verified(open_link(format!("/proc/{id}/exe"))).or_else(|| by_listing(id))))
+}
+
+/// A copy of our own vDSO, which is that of every 64-bit process.
+pub fn copy_vdso() -> io::Result<File> {
+    let listing = executable_mappings(BufReader::new(File::open("/proc/self/maps")?));
+    let (vdso, _) = listing.iter().find(|(code, _)| *code.path == *VDSO).ok_or(io::ErrorKind::NotFound)?;
+    let mut bytes = vec![0; (vdso.end - vdso.start) as usize];
+    File::open("/proc/self/mem")?.read_exact_at(&mut bytes, vdso.start)?;
+    let mut copy = File::from(rustix::fs::memfd_create("vdso", MemfdFlags::CLOEXEC)?);
+    copy.write_all(&bytes)?;
+    Ok(copy)
+}

@@ -1,0 +1,137 @@
+//! An executable mapping, and the file behind it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use super::descriptors::HandleKey;
+use crate::binary::Binary;
+use crate::capture::{FileKey, MappedCode, monotonic_nanos};
+use crate::model::{FileOffset, Module};
+
+/// After a file could not be opened for a process, it is left alone for this long.
+const RETRY_NANOS: u64 = 5_000_000_000;
+const DELETED: &[u8] = b" (deleted)";
+/// The path that both perf and `/proc` give for the code that the kernel lends to every process.
+pub const VDSO: &[u8] = b"[vdso]";
+
+/// An ELF file that has been opened and verified.
+pub struct Loaded {
+    /// Its content.
+    pub binary: Arc<Binary>,
+    /// Its name.
+    pub module: Arc<Module>,
+    /// Where its descriptor is, while it has one.
+    pub(super) handle: HandleKey,
+    /// When it was last written, on the samples' clock, or 0 if that is long ago or unknown.
+    pub(super) written: u64,
+}
+
+/// A file as mappings name it. Mappings that were made before it was first opened can share it.
+pub struct MappedFile {
+    /// What the kernel said it is.
+    pub key: FileKey,
+    path: Box<[u8]>,
+    /// When it was opened, and what it turned out to be: `None` is no ELF file.
+    pub(super) opened: OnceLock<(u64, Option<Loaded>)>,
+    /// The last process for which it could not be opened, and when.
+    failed_pid: AtomicU32,
+    failed_at: AtomicU64,
+}
+
+impl MappedFile {
+    /// The file of a mapping, unless that is plain memory.
+    pub(super) fn of(code: &MappedCode) -> Option<Self> {
+        let is_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//anon"].iter().any(|name| code.path.starts_with(name));
+        (*code.path == *VDSO || code.file.inode != 0 && !is_memory).then(|| Self {
+            key: code.file,
+            path: code.path.clone(),
+            opened: OnceLock::new(),
+            failed_pid: AtomicU32::new(0),
+            failed_at: AtomicU64::new(0),
+        })
+    }
+
+    /// The path, without the kernel's note that the file is deleted.
+    pub fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.strip_suffix(DELETED).unwrap_or(&self.path)))
+    }
+
+    /// The last component of the path.
+    pub fn name(&self) -> &[u8] {
+        self.path().file_name().unwrap_or_default().as_bytes()
+    }
+
+    /// Whether it can stand for a mapping that was made at `time`. Once opened, it might have been rewritten since.
+    pub(super) fn serves(&self, code: &MappedCode, time: u64) -> bool {
+        self.path == code.path && self.opened.get().is_none_or(|(opened, _)| *opened >= time || *self.path == *VDSO)
+    }
+
+    pub(super) fn note_failure(&self, pid: u32) {
+        self.failed_pid.store(pid, Ordering::Relaxed);
+        self.failed_at.store(monotonic_nanos(), Ordering::Relaxed);
+    }
+
+    /// Whether it could not be opened for this process a short while ago.
+    pub fn failed_lately(&self, pid: u32) -> bool {
+        self.failed_pid.load(Ordering::Relaxed) == pid && monotonic_nanos() < self.failed_at.load(Ordering::Relaxed) + RETRY_NANOS
+    }
+}
+
+/// An address that is known to be mapped from an offset. It stays true for every piece of a mapping that is split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Anchor {
+    pub address: u64,
+    pub offset: FileOffset,
+    /// False when the anchor was borrowed from a neighbouring mapping of data.
+    pub is_code: bool,
+}
+
+/// A range of executable memory.
+#[derive(Clone)]
+pub struct Mapping {
+    /// Its first address.
+    pub start: u64,
+    /// The address after its last.
+    pub end: u64,
+    /// When it was made, or first seen in `/proc`.
+    pub since: u64,
+    /// `None` for plain memory.
+    pub file: Option<Arc<MappedFile>>,
+    pub(super) anchor: Anchor,
+}
+
+/// What a mapping holds, as far as is known without I/O.
+#[derive(Clone, Copy)]
+pub enum Content<'a> {
+    /// Code that was generated at run time, or loaded from something other than an ELF file.
+    Generated,
+    /// A file that has not been opened.
+    Unopened(&'a Arc<MappedFile>),
+    /// A file that is corrupt, or has been rewritten since it was mapped.
+    Spoilt(&'a Arc<MappedFile>),
+    /// An ELF file, with what to subtract from a runtime address to get one of its own.
+    Elf(&'a Loaded, u64),
+}
+
+impl Mapping {
+    /// What it holds.
+    pub fn content(&self) -> Content<'_> {
+        let Some(file) = &self.file else { return Content::Generated };
+        match file.opened.get() {
+            None => Content::Unopened(file),
+            Some((_, None)) => Content::Generated,
+            Some((_, Some(loaded))) => match loaded.binary.page_address(self.anchor.offset, self.anchor.is_code) {
+                Some(address) if loaded.written <= self.since => Content::Elf(loaded, self.anchor.address.wrapping_sub(address.0)),
+                _ => Content::Spoilt(file),
+            },
+        }
+    }
+
+    /// Where `address` lies in the file.
+    pub fn offset_of(&self, address: u64) -> FileOffset {
+        FileOffset(self.anchor.offset.0.wrapping_add(address.wrapping_sub(self.anchor.address)))
+    }
+}

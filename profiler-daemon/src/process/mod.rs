@@ -1,0 +1,23 @@
+//! Knows each process's code as of each sample's time, and opens the files behind it.
+//!
+//! [`Processes`] belongs to the sampling thread and does no I/O. All that can block is in [`Files`] and [`Survey`],
+//! which loader threads run.
+
+mod descriptors;
+mod files;
+mod locate;
+mod mapping;
+mod roots;
+mod space;
+mod state;
+mod survey;
+mod table;
+
+pub use descriptors::Handle;
+pub use files::Files;
+pub use locate::Whereabouts;
+pub use mapping::{Content, Loaded, MappedFile, Mapping};
+pub use space::Space;
+pub use state::{Process, task_name};
+pub use survey::{Survey, selected_pids};
+pub use table::{Processes, Serial};

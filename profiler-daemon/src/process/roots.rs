@@ -1,0 +1,75 @@
+//! Holds root directories, so that files can still be opened for a few seconds after their container has gone.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::locate::Whereabouts;
+use crate::binary::Root;
+use crate::capture::monotonic_nanos;
+
+/// How long a root outlasts its last process. It must exceed the time for which the kernel does not announce it again.
+const LINGER_NANOS: u64 = 4_000_000_000;
+
+struct Held {
+    root: Arc<Root>,
+    used: u64,
+    /// The process through which it was opened, if no sample has said which root that is.
+    keeper: Option<u32>,
+}
+
+/// By mount namespace and [`profiler_common::Task::root`], which is 0 where it is unknown.
+pub struct Roots {
+    held: Mutex<HashMap<(u64, u64), Held>>,
+    capacity: usize,
+}
+
+impl Roots {
+    pub fn new(capacity: usize) -> Self {
+        Self { held: Mutex::default(), capacity }
+    }
+
+    /// Opens the process's root unless that is held already.
+    pub fn hold(&self, place: &Whereabouts) {
+        let namespace_of = |id| std::fs::metadata(format!("/proc/{id}/ns/mnt")).ok().map(|namespace| namespace.ino());
+        let Some(namespace) = Some(place.mount_namespace).filter(|&known| known != 0).or_else(|| namespace_of(place.pid)) else { return };
+        let (key, used) = ((namespace, place.root), monotonic_nanos());
+        if self.held.lock().get_mut(&key).map(|held| held.used = used).is_some() {
+            return;
+        }
+        let Some(root) = place.tasks().find_map(|id| Root::of_task(id).ok().filter(|_| namespace_of(id) == Some(namespace))) else { return };
+        let new = Held { root: Arc::new(root), used, keeper: (place.root == 0).then_some(place.pid) };
+        let mut held = self.held.lock();
+        let oldest = held.iter().filter(|_| held.len() >= self.capacity).min_by_key(|(_, held)| held.used).map(|(key, _)| *key);
+        let displaced = (oldest.and_then(|oldest| held.remove(&oldest)), held.insert(key, new));
+        // The end of a mount namespace takes milliseconds.
+        drop(held);
+        drop(displaced);
+    }
+
+    /// The roots in which the process's files may be: its own, then the others of its mount namespace.
+    pub fn candidates(&self, place: &Whereabouts) -> Vec<Arc<Root>> {
+        let held = self.held.lock();
+        let mut found: Vec<_> = held.iter().filter(|((namespace, _), _)| *namespace == place.mount_namespace).collect();
+        found.sort_by_key(|((_, root), _)| *root != place.root);
+        found.into_iter().take(4).map(|(_, held)| held.root.clone()).collect()
+    }
+
+    /// Lets go of the roots that no process has had for a while. `live` are the keys of sampled processes.
+    pub fn tidy(&self, live: &[(u64, u64)]) -> usize {
+        let now = monotonic_nanos();
+        let mut held = self.held.lock();
+        for (key, held) in held.iter_mut() {
+            if live.contains(key) || held.keeper.is_some_and(super::survey::exists) {
+                held.used = now;
+            }
+        }
+        let expired: Vec<_> = held.extract_if(|_, held| now.saturating_sub(held.used) > LINGER_NANOS).collect();
+        let left = held.len();
+        drop(held);
+        drop(expired);
+        left
+    }
+}

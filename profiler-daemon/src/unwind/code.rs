@@ -1,0 +1,131 @@
+//! What the unwinder asks about code. Addresses in the answers are relative, so that processes can share them.
+
+use std::sync::{Arc, OnceLock};
+
+use super::rule::Rule;
+use super::trace::Position;
+
+/// Why there is no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// It would take I/O.
+    Pending,
+    /// The address is in no executable mapping.
+    Unmapped,
+}
+
+/// The instruction that ends at a return address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Call {
+    /// It is no call.
+    #[default]
+    None,
+    /// It calls the address this far from the return address.
+    Direct(i32),
+    /// It calls through a register or memory.
+    Indirect,
+    /// The code could not be read.
+    Unknown,
+}
+
+/// What is special about a frame at this address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing.
+    #[default]
+    Ordinary,
+    /// It is the outermost frame of a thread or a goroutine.
+    Root,
+    /// It is the return address that `makecontext` plants under a fiber.
+    FiberRoot,
+    /// It is just past a program's entry point, and so the root if it stands at the start of the stack.
+    NearEntry,
+    /// It clears the frame pointer before its call, as the ABI asks of a thread's first frame.
+    ClearsFramePointer,
+    /// Its caller did not call it, but was interrupted.
+    Interrupts,
+    /// It is the return from a signal handler. No call leads here, and its caller was interrupted.
+    SignalReturn,
+    /// Go left a goroutine's stack here to grow it, and noted where.
+    LeavesGoroutine,
+}
+
+/// Where a site's bytes came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    /// An ELF file.
+    #[default]
+    File,
+    /// A Go function in one. Its table is exact, and its stacks are strewn with dead frames.
+    Go,
+    /// The process's memory, where they were generated.
+    Generated,
+    /// The process's memory, since the file could not be read.
+    Unreadable,
+    /// Nowhere: there was no time to read them.
+    Unavailable,
+}
+
+/// What is known of one address.
+#[derive(Debug, Default)]
+pub struct Site {
+    /// Where the bytes came from.
+    pub origin: Origin,
+    /// For a return address, what precedes it.
+    pub call: Call,
+    /// What is special about it.
+    pub role: Role,
+    /// The rule in a table.
+    pub rule: Option<Arc<Rule>>,
+    /// How far back its function starts, if a table says so.
+    pub function_offset: Option<u32>,
+    /// What its instructions show, once that has been needed.
+    pub exits: OnceLock<Box<[Exit]>>,
+}
+
+/// How sure it is that a path through the instructions leaves the function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Confidence {
+    /// It ends in a return.
+    Returns,
+    /// It ends in a jump through a pointer, as a tail call or a PLT stub does.
+    Jumps,
+    /// It ends in what may be a `switch`, or passes a call that may never return.
+    Doubtful,
+}
+
+/// A way out of a function, found by following its instructions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// How sure it is.
+    pub confidence: Confidence,
+    /// The caller's registers, if it is right.
+    pub rule: Arc<Rule>,
+}
+
+/// Whether a call to one address can lead to a frame at another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It does, and this is the frame's rule.
+    Proven(Arc<Rule>),
+    /// Every path was followed, and none gets there.
+    Never,
+    /// Some path could not be followed.
+    Unknown,
+}
+
+/// The unwinder's one source of knowledge about code.
+pub trait Code {
+    /// Describes the address.
+    fn site(&mut self, pc: u64, position: Position) -> Result<Arc<Site>, Obstacle>;
+    /// The ways out of the function from that address, the surest first. `site` is what [`Code::site`] gave for it.
+    fn exits<'a>(&mut self, pc: u64, position: Position, site: &'a Site) -> Result<&'a [Exit], Obstacle>;
+    /// Follows the instructions from the start of a function to `pc`.
+    fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle>;
+}
+
+/// The bytes of code, in whichever addresses its reader counts.
+pub trait Text {
+    /// Fills as much of `buffer` as can be read from `address` on, and returns how much that is.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+}

@@ -1,0 +1,26 @@
+//! Turns registers and a snapshot into frames, with an exact verdict on whether the root was reached.
+//!
+//! [`walk`] is a pure function. All that it needs to know of the code comes through [`Code`], which [`ProcessCode`]
+//! implements over a process's mappings and the caches in [`Knowledge`].
+
+mod code;
+mod dwarf;
+mod expression;
+mod guide;
+mod knowledge;
+mod learn;
+mod process_code;
+mod rule;
+mod search;
+mod step;
+#[cfg(test)]
+mod tests;
+mod trace;
+mod walk;
+mod x86_64;
+
+pub use guide::Guides;
+pub use knowledge::Knowledge;
+pub use process_code::{Access, ProcessCode};
+pub use trace::{Frame, Position, Trace};
+pub use walk::{Pending, Thread, walk};

@@ -1,0 +1,1 @@
+//! Unwinding with no kernel.

@@ -1,0 +1,82 @@
+//! The result of a walk.
+
+use profiler_common::Skip;
+
+use crate::model::{Outcome, Truncation};
+
+/// What a frame's address is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Position {
+    /// The next instruction to run: the thread was interrupted here.
+    Interrupted,
+    /// A return address, which follows the call that the frame is in.
+    Return,
+    /// A return address that no call pushed, such as a signal handler's.
+    Planted,
+    /// None: frames are missing here.
+    Gap,
+}
+
+/// One frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Its address.
+    pub pc: u64,
+    /// Its stack pointer, or 0 if that is unknown.
+    pub sp: u64,
+    /// What `pc` is.
+    pub position: Position,
+}
+
+impl Frame {
+    /// An address within the instruction that the frame is at. A call can be the last in its function.
+    pub fn address(&self) -> u64 {
+        self.pc.wrapping_sub((self.position == Position::Return).into())
+    }
+}
+
+/// A word that a sound rule asked for, and that the snapshot lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Missing {
+    /// Where it is.
+    pub address: u64,
+    /// Whether it must be on the same stack as the last frame.
+    pub same_stack: bool,
+}
+
+/// Frames, the verdict on them, and what would make the thread's next snapshot better.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+    /// Why the root was not reached, if it was not.
+    pub truncation: Option<Truncation>,
+    /// Whether a frame was found by searching the stack.
+    pub searched: bool,
+    /// Whether a frame is in code that was generated at run time.
+    pub has_generated_code: bool,
+    /// Whether an address that had to be code was in no known mapping.
+    pub has_unknown_code: bool,
+    /// The locals of the huge frames that were passed.
+    pub skips: Vec<Skip>,
+    /// Where the snapshot fell short.
+    pub missing: Option<Missing>,
+}
+
+impl Trace {
+    /// The verdict.
+    pub fn outcome(&self) -> Outcome {
+        match (self.truncation, self.searched) {
+            (Some(_), _) => Outcome::Truncated,
+            (None, true) => Outcome::Inferred,
+            (None, false) => Outcome::Complete,
+        }
+    }
+
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.frames.clear();
+        self.skips.clear();
+        *self = Self { frames: std::mem::take(&mut self.frames), skips: std::mem::take(&mut self.skips), ..Self::default() };
+    }
+}

@@ -1,0 +1,174 @@
+//! Goes from frame to frame until the root, and gives the verdict.
+
+use std::sync::Arc;
+
+use profiler_common::flag;
+use profiler_common::x86_64::PAGE;
+
+use super::code::{Call, Code, Obstacle, Origin, Role, Site};
+use super::rule::Rule;
+use super::trace::{Frame, Missing, Position, Trace};
+use super::x86_64::{self, Registers};
+use crate::capture::Sample;
+use crate::model::Truncation;
+
+/// Signal handlers and switches of stack may lead to a lower address. More of those than this is a loop.
+const MAX_DESCENTS: u32 = 64;
+/// Steps that searches may spend on trials, beyond those that the snapshot has room for.
+const TRIAL_STEPS: usize = 4096;
+
+/// The walk needs something that only a loader thread may read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pending;
+
+/// The thread to unwind.
+#[derive(Clone, Copy)]
+pub struct Thread<'a> {
+    /// Its registers and its stack.
+    pub sample: &'a Sample,
+    /// In a crash, the frames at the top of an oversize stack are worth having even with a gap below them.
+    pub is_crash: bool,
+}
+
+/// A frame that has been found.
+#[derive(Clone)]
+pub(super) struct Cursor {
+    pub registers: Registers,
+    pub position: Position,
+    /// `None` if the address is in no mapping.
+    pub site: Option<Arc<Site>>,
+}
+
+/// What lies above a frame.
+pub(super) enum Next {
+    Caller(Cursor),
+    Root,
+    /// A search has added all the remaining frames.
+    Finished,
+    Stuck(Truncation),
+}
+
+pub(super) struct Walker<'a, C> {
+    pub thread: Thread<'a>,
+    pub code: &'a mut C,
+    pub trace: &'a mut Trace,
+    pub frame_pointer_rule: &'static Rule,
+    pub steps_left: usize,
+    /// How many searches are trying out the frames that are being walked.
+    pub trial_depth: u32,
+}
+
+/// Unwinds a thread into `trace`. It ends, without a panic, whatever the bytes are.
+pub fn walk(thread: Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Result<(), Pending> {
+    static FRAME_POINTER_RULE: std::sync::LazyLock<Rule> = std::sync::LazyLock::new(x86_64::frame_pointer_rule);
+    trace.clear();
+    let sample = thread.sample;
+    if !sample.has(flag::USER) {
+        return Ok(());
+    }
+    let registers = Registers::from(&sample.head.registers);
+    if sample.head.registers.is_32_bit() {
+        trace.frames.push(Frame { pc: registers.pc(), sp: registers.sp(), position: Position::Interrupted });
+        trace.truncation = Some(Truncation::Unsupported);
+        return Ok(());
+    }
+    let steps_left = sample.stack.size() / 4 + TRIAL_STEPS;
+    let mut walker = Walker { thread, code, trace, frame_pointer_rule: &FRAME_POINTER_RULE, steps_left, trial_depth: 0 };
+    let leaf = walker.cursor(registers, Position::Interrupted)?;
+    walker.trace.has_unknown_code = leaf.site.is_none();
+    let mut truncation = walker.run(leaf)?;
+    if walker.trace.frames.len() == 1 && x86_64::is_new_thread(&sample.head.registers) {
+        truncation = None;
+    }
+    if truncation.is_some() && walker.trace.missing.is_some() && walker.follow_kernel_walk()? {
+        truncation = None;
+    }
+    walker.trace.truncation = truncation;
+    Ok(())
+}
+
+impl<C: Code> Walker<'_, C> {
+    pub fn cursor(&mut self, registers: Registers, position: Position) -> Result<Cursor, Pending> {
+        Ok(Cursor { registers, position, site: self.site(registers.pc(), position)? })
+    }
+
+    pub fn site(&mut self, pc: u64, position: Position) -> Result<Option<Arc<Site>>, Pending> {
+        match self.code.site(pc, position) {
+            Ok(site) => Ok(Some(site)),
+            Err(Obstacle::Unmapped) => Ok(None),
+            Err(Obstacle::Pending) => Err(Pending),
+        }
+    }
+
+    /// Adds the frame and all its callers. It returns why it stopped, if that was not at the root.
+    pub fn run(&mut self, mut cursor: Cursor) -> Result<Option<Truncation>, Pending> {
+        let mut descents = 0;
+        loop {
+            self.push(&cursor);
+            let next = match self.step(&cursor)? {
+                Next::Caller(next) => next,
+                Next::Root | Next::Finished => return Ok(None),
+                Next::Stuck(reason) => return Ok(Some(reason)),
+            };
+            descents += u32::from(next.registers.sp() <= cursor.registers.sp());
+            self.steps_left = self.steps_left.saturating_sub(1);
+            if descents > MAX_DESCENTS || self.steps_left == 0 {
+                return Ok(Some(Truncation::NoUnwindInfo));
+            }
+            cursor = next;
+        }
+    }
+
+    pub fn push(&mut self, cursor: &Cursor) {
+        let site = cursor.site.as_deref();
+        let is_planted = cursor.position == Position::Return && site.is_some_and(|site| site.call == Call::None || site.role == Role::SignalReturn);
+        let position = if is_planted { Position::Planted } else { cursor.position };
+        self.trace.has_generated_code |= site.is_some_and(|site| site.origin == Origin::Generated);
+        self.trace.frames.push(Frame { pc: cursor.registers.pc(), sp: cursor.registers.sp(), position });
+    }
+
+    /// Why the snapshot lacks a word.
+    pub fn reason_for(&self, missing: Missing) -> Truncation {
+        let (sample, head) = (self.thread.sample, &self.thread.sample.head);
+        let is_within = (head.registers.sp..head.stack_top).contains(&missing.address);
+        let is_alone = sample.stack.word(missing.address / PAGE * PAGE).is_none();
+        if sample.has(flag::BUDGET) {
+            Truncation::Budget
+        } else if is_within && is_alone && !sample.has(flag::OVERSIZE | flag::SKIPPED | flag::GUESSED_TOP) {
+            Truncation::AbsentPage
+        } else {
+            Truncation::Snapshot
+        }
+    }
+
+    /// Goes on with the kernel's walk of the frame pointers, which could read stacks that the snapshot lacks.
+    ///
+    /// It passes over functions that keep no frame pointer without a trace. So it is followed only from a frame that
+    /// it shares with ours, and only through frames that are known to keep one. It returns whether it reached the root.
+    fn follow_kernel_walk(&mut self) -> Result<bool, Pending> {
+        let (chain, Some(last)) = (&self.thread.sample.user_frames, self.trace.frames.last().copied()) else { return Ok(false) };
+        let mut places = chain.iter().enumerate().filter(|(_, pc)| **pc == last.pc);
+        let (Some((index, _)), None) = (places.next(), places.next()) else { return Ok(false) };
+        let mut site = self.site(last.pc, if index == 0 { Position::Interrupted } else { Position::Return })?;
+        for &pc in chain.iter().skip(index + 1) {
+            let keeps_frame_pointer = site.is_some_and(|site| {
+                site.rule.as_ref().map_or(site.origin == Origin::Generated, |rule| site.origin == Origin::Go || rule.cfa == self.frame_pointer_rule.cfa)
+            });
+            site = self.site(pc, Position::Return)?;
+            let Some(found) = site.as_ref().filter(|site| keeps_frame_pointer && site.may_be_returned_to()) else { break };
+            let is_root = matches!(found.role, Role::Root | Role::FiberRoot);
+            self.push(&Cursor { registers: Registers::at(pc, 0), position: Position::Return, site: site.clone() });
+            if is_root {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+impl Site {
+    /// Whether this could be a live return address.
+    pub(super) fn may_be_returned_to(&self) -> bool {
+        self.call != Call::None || matches!(self.role, Role::SignalReturn | Role::FiberRoot) || self.role == Role::Root && self.origin == Origin::Go
+    }
+}
