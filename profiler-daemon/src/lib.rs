@@ -1,12 +1,25 @@
 //! profilerd, an always-on CPU profiler for Linux. `docs/architecture.md` follows a sample through these modules.
 
+mod aggregate;
 mod binary;
 mod cache;
+mod capture;
+mod crash;
 mod export;
 mod http;
 mod labels;
 mod metrics;
 mod model;
+mod pipeline;
+mod process;
 mod runtime;
 mod store;
 mod symbolize;
+mod unwind;
+
+/// The settings of a property test that runs the same `cases` every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -16,7 +16,8 @@ pub const STAMP: &str = "profiler-ebpf/prebuilt/stamp.txt";
 pub fn sources_line(workspace: &Path) -> io::Result<String> {
     let mut digest = Sha256::new();
     for folder in SOURCES {
-        let mut files = fs::read_dir(workspace.join(folder))?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        let mut files =
+            fs::read_dir(workspace.join(folder))?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
         files.retain(|path| path.extension().is_some_and(|extension| extension == "rs"));
         files.sort();
         for path in files {

@@ -64,10 +64,16 @@ fn library_sources() -> Result<PathBuf> {
     let inside = "lib/rustlib/src/rust/library";
     let own = Path::new(&output("rustc", &["--print", "sysroot"])?).join(inside);
     let prefix = target_dir().join("rust-src");
-    if !own.exists() && !prefix.join(inside).exists() && Command::new("rustup").args(["component", "add", "rust-src"]).run().is_err() {
+    if !own.exists()
+        && !prefix.join(inside).exists()
+        && Command::new("rustup").args(["component", "add", "rust-src"]).run().is_err()
+    {
         let rustc = output("rustc", &["--version"])?;
         let package = format!("rust-src={}", rustc.split(' ').nth(1).unwrap_or_default());
-        Command::new("micromamba").args(["create", "-qy", "-c", "conda-forge", "--no-deps", &package, "-p"]).arg(&prefix).run()
+        Command::new("micromamba")
+            .args(["create", "-qy", "-c", "conda-forge", "--no-deps", &package, "-p"])
+            .arg(&prefix)
+            .run()
             .context("neither rustup nor micromamba could install rust-src")?;
     }
     Ok(if own.exists() { own } else { prefix.join(inside) })

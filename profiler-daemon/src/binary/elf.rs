@@ -44,6 +44,7 @@ impl Binary {
         let mut entry = [0; 8];
         file.read_at(ENTRY_OFFSET, &mut entry)?;
         let build_id = headers.build_id(file).map(|id| hex(&id)).unwrap_or_default();
+        let go = go::Table::find_with(file, &headers);
         headers.sections.retain(|section| section.name == ".eh_frame" || section.name == ".debug_frame");
         headers.sections.shrink_to_fit();
         headers.segments.retain(|segment| matches!(segment.kind, elf::PT_LOAD | elf::PT_GNU_EH_FRAME));
@@ -53,7 +54,7 @@ impl Binary {
             build_id,
             entry: ElfAddress(u64::from_le_bytes(entry)),
             headers,
-            go: go::Table::find(file),
+            go,
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
         })
@@ -69,7 +70,9 @@ impl Binary {
     /// mapping is one of code.
     pub fn page_address(&self, offset: FileOffset, is_code: bool) -> Option<ElfAddress> {
         let first_page = |segment: &Segment| segment.offset.0 / PAGE * PAGE;
-        let holds = |segment: &&Segment| (first_page(segment)..segment.offset.0.saturating_add(segment.size)).contains(&offset.0);
+        let holds = |segment: &&Segment| {
+            (first_page(segment)..segment.offset.0.saturating_add(segment.size)).contains(&offset.0)
+        };
         let fit = |segment: &&Segment| ((segment.flags & elf::PF_X != 0) != is_code, first_page(segment) != offset.0);
         let segment = self.loads().filter(holds).min_by_key(fit)?;
         Some(ElfAddress(segment.address.0.wrapping_sub(segment.offset.0).wrapping_add(offset.0)))
@@ -77,8 +80,11 @@ impl Binary {
 
     /// Reads what is loaded at `address`, as far as its segment goes. It returns the number of bytes.
     pub fn read_loaded(&self, file: &dyn ReadAt, address: ElfAddress, buffer: &mut [u8]) -> usize {
-        let within = |segment: &Segment| address.0.checked_sub(segment.address.0).filter(|&within| within < segment.size);
-        let Some((segment, within)) = self.loads().find_map(|segment| Some((segment, within(segment)?))) else { return 0 };
+        let within =
+            |segment: &Segment| address.0.checked_sub(segment.address.0).filter(|&within| within < segment.size);
+        let Some((segment, within)) = self.loads().find_map(|segment| Some((segment, within(segment)?))) else {
+            return 0;
+        };
         let length = (segment.size - within).min(buffer.len() as u64) as usize;
         file.read_at(FileOffset(segment.offset.0.wrapping_add(within)), &mut buffer[..length]).map_or(0, |()| length)
     }

@@ -127,7 +127,8 @@ impl FrameTable {
     fn find(&self, file: &dyn ReadAt, wanted: ElfAddress) -> Option<u64> {
         match &self.finder {
             Finder::Index { section, starts } => {
-                let (_, offset) = starts.get(starts.partition_point(|&(start, _)| start <= wanted.0).checked_sub(1)?)?;
+                let (_, offset) =
+                    starts.get(starts.partition_point(|&(start, _)| start <= wanted.0).checked_sub(1)?)?;
                 section.0.checked_add((*offset).into())
             }
             Finder::Header { address, offset, count } => {
@@ -178,7 +179,8 @@ fn inflate(section: &Section, file: &dyn ReadAt) -> Option<Vec<u8>> {
     if section.flags & u64::from(elf::SHF_COMPRESSED) == 0 {
         return Some(bytes);
     }
-    let format = if word(&*bytes, 0)? == elf::ELFCOMPRESS_ZSTD { CompressionFormat::Zstandard } else { CompressionFormat::Zlib };
+    let format =
+        if word(&*bytes, 0)? == elf::ELFCOMPRESS_ZSTD { CompressionFormat::Zstandard } else { CompressionFormat::Zlib };
     let uncompressed_size = u64::from(word(&*bytes, 8)?);
     let compressed = CompressedData { format, data: bytes.get(24..)?, uncompressed_size };
     (uncompressed_size <= MAX_INDEXED_SECTION).then(|| compressed.decompress().ok().map(Cow::into_owned))?

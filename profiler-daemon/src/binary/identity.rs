@@ -31,7 +31,9 @@ impl Fingerprint {
         digest.update(size.to_le_bytes());
         let (pieces, length) = if size <= WHOLE { (1, size) } else { (PIECES, PIECE) };
         if pieces > 1 {
-            digest.update([status.mtime(), status.mtime_nsec(), status.uid().into()].map(i64::to_le_bytes).as_flattened());
+            digest.update(
+                [status.mtime(), status.mtime_nsec(), status.uid().into()].map(i64::to_le_bytes).as_flattened(),
+            );
         }
         let mut bytes = vec![0; length as usize];
         for piece in 0..pieces {

@@ -17,8 +17,11 @@ const MAX_PAGES: usize = 512;
 /// A longer read would only push other pages out.
 const MAX_CACHED_READ: usize = 4 * PAGE as usize;
 
+/// A binary's id and a page's number.
+type Key = (u64, u64);
+
 /// The cache, shared by all files.
-pub struct Pages(Mutex<Cache<(u64, u64), Arc<[u8]>>>);
+pub struct Pages(Mutex<Cache<Key, Arc<[u8]>>>);
 
 impl Default for Pages {
     fn default() -> Self {

@@ -46,7 +46,8 @@ fn entry_size(entry: &[u8]) -> Option<usize> {
 impl<'a> Btf<'a> {
     /// Indexes the content of `/sys/kernel/btf/vmlinux`.
     pub fn parse(file: &'a [u8]) -> Option<Self> {
-        let body = file.get(word(file, 1)? as usize..).filter(|_| word(file, 0).is_some_and(|w| w & 0xffff == MAGIC))?;
+        let body =
+            file.get(word(file, 1)? as usize..).filter(|_| word(file, 0).is_some_and(|w| w & 0xffff == MAGIC))?;
         let section = |index| body.get(word(file, index)? as usize..)?.get(..word(file, index + 1)? as usize);
         let (mut rest, strings) = (section(2)?, section(4)?);
         let mut btf = Self { strings, types: Vec::new(), structs: foldhash::HashMap::default() };

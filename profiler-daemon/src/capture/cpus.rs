@@ -82,6 +82,7 @@ impl Cpus {
 
 fn attach(program: &mut PerfEvent, cpu: u32, period: u64) -> Result<PerfEventLink, ProgramError> {
     let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
-    let link = program.attach(clock, PerfEventScope::AllProcessesOneCpu { cpu }, SamplePolicy::Period(period), false)?;
+    let link =
+        program.attach(clock, PerfEventScope::AllProcessesOneCpu { cpu }, SamplePolicy::Period(period), false)?;
     program.take_link(link)
 }

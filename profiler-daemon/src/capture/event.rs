@@ -75,7 +75,11 @@ impl Event {
                 start: word(16)?,
                 end: word(16)?.checked_add(word(24)?)?,
                 offset: word(32)?,
-                file: FileKey { device: rustix::fs::makedev(half(40)?, half(44)?), inode: word(48)?, generation: half(56)? },
+                file: FileKey {
+                    device: rustix::fs::makedev(half(40)?, half(44)?),
+                    inode: word(48)?,
+                    generation: half(56)?,
+                },
                 path: rest.get(72..)?.split(|&byte| byte == 0).next()?.into(),
             }),
             _ => return None,

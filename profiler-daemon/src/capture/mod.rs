@@ -2,6 +2,7 @@
 
 mod btf;
 mod cgroup;
+mod clock;
 mod control;
 mod counters;
 mod cpus;
@@ -15,11 +16,11 @@ mod stream;
 
 use std::path::PathBuf;
 
-pub use control::Control;
+pub use clock::{monotonic_nanos, wall_time};
 pub use counters::{Loss, Totals, count_kept, count_lost, totals};
 pub use event::{Change, FileKey, MappedCode};
 pub use sample::{Sample, Snapshot};
-pub use stream::{Capture, Consumer, UserFrames, monotonic_nanos};
+pub use stream::{Capture, Consumer, UserFrames};
 
 /// Which tasks are sampled: those that any field names, or all when every field is empty.
 #[derive(Clone, Debug, Default)]

@@ -24,7 +24,9 @@ impl Snapshot {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
         match self.segments.last_mut() {
-            Some(last) if address.checked_sub(last.address) == Some((start - last.start) as u64) => last.end = self.bytes.len(),
+            Some(last) if address.checked_sub(last.address) == Some((start - last.start) as u64) => {
+                last.end = self.bytes.len()
+            }
             _ => self.segments.push(Segment { address, start, end: self.bytes.len() }),
         }
     }
@@ -89,6 +91,16 @@ impl Sample {
     /// Whether one of these bits of [`profiler_common::flag`] is set.
     pub fn has(&self, flags: u32) -> bool {
         self.head.flags & flags != 0
+    }
+
+    /// Whether the thread is dying of a signal.
+    pub fn is_crash(&self) -> bool {
+        self.head.fault.signal != 0
+    }
+
+    /// A copy for when it has been unwound.
+    pub fn without_stack(&self) -> Self {
+        Self { stack: Snapshot::default(), user_frames: Vec::new(), kernel_frames: self.kernel_frames.clone(), ..*self }
     }
 
     /// The instructions at the program counter, as they were at that instant.

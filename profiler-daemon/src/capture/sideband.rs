@@ -54,7 +54,8 @@ impl Sideband {
         attributes.__bindgen_anon_2.wakeup_watermark = DATA_SIZE as u32 / 4;
         let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
         // SAFETY: the attributes are initialised, and state their own size.
-        let descriptor = unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, -1, cpu as i32, -1, flags) };
+        let descriptor =
+            unsafe { perf_event_open_sys::perf_event_open(&raw mut attributes, -1, cpu as i32, -1, flags) };
         if descriptor < 0 {
             return Err(io::Error::last_os_error());
         }

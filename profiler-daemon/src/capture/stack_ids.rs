@@ -42,7 +42,9 @@ pub struct StackIds {
 
 impl StackIds {
     pub fn new(ebpf: &mut Ebpf) -> Result<Self> {
-        let mut side = |name| anyhow::Ok(Side { map: take_map(ebpf, name)?, slots: vec![Slot::Free; STACK_IDS as usize], used: 0 });
+        let mut side = |name| {
+            anyhow::Ok(Side { map: take_map(ebpf, name)?, slots: vec![Slot::Free; STACK_IDS as usize], used: 0 })
+        };
         Ok(Self { sides: [side("STACKS_EVEN")?, side("STACKS_ODD")?], epoch: 0, turned_at: 0 })
     }
 

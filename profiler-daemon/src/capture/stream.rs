@@ -20,7 +20,7 @@ use super::load::{self, Plain, take_map};
 use super::ring::{Item, Ring};
 use super::sample::Sample;
 use super::stack_ids::StackIds;
-use super::{CgroupFilter, Selection, counters};
+use super::{CgroupFilter, Selection, counters, monotonic_nanos};
 use crate::metrics;
 
 /// A round ends after this long even if samples keep coming, so that the thread's other duties get their turn.
@@ -32,12 +32,6 @@ static SIDEBAND_LOSSES: LazyLock<IntCounter> = LazyLock::new(|| {
 static SNAPSHOT_BYTES: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("snapshot_bytes_total", "Bytes of stack that samples have copied."));
 
-/// Now, on the samples' clock.
-pub fn monotonic_nanos() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
 /// Fetches the frames behind a sample's user stack id. That takes a system call, and few samples need them.
 pub struct UserFrames<'a>(&'a mut StackIds);
 
@@ -45,7 +39,9 @@ impl UserFrames<'_> {
     /// Fills in [`Sample::user_frames`], and says whether there are any beyond the first.
     pub fn fetch(&mut self, sample: &mut Sample) -> bool {
         if sample.user_frames.is_empty() {
-            sample.user_frames.extend(self.0.frames(sample.head.stack_epoch, sample.head.user_stack_id).unwrap_or_default());
+            sample
+                .user_frames
+                .extend(self.0.frames(sample.head.stack_epoch, sample.head.user_stack_id).unwrap_or_default());
         }
         sample.user_frames.len() > 1
     }
@@ -56,11 +52,11 @@ pub trait Consumer {
     /// A process has changed.
     fn change(&mut self, time: u64, pid: u32, change: Change);
     /// A process has started a program whose files should be opened at once.
-    fn exec(&mut self, time: u64, task: &Task);
+    fn exec(&mut self, task: &Task);
     /// A thread was sampled.
     fn sample(&mut self, sample: &mut Sample, user_frames: UserFrames<'_>);
     /// A thread is dying of a signal.
-    fn crash(&mut self, sample: &Sample);
+    fn crash(&mut self, sample: &mut Sample);
 }
 
 /// Side-band records and crashes that have been read, and wait for the samples to catch up with them.
@@ -100,7 +96,7 @@ impl Backlog {
                 consumer.change(event.time, event.pid, event.change);
             }
             match crash {
-                Some(crash) => consumer.crash(&crash),
+                Some(mut crash) => consumer.crash(&mut crash),
                 None => return,
             }
         }
@@ -115,9 +111,10 @@ pub struct Capture {
     control: Control,
     counters: PerCpuArray<MapData, Plain<Counters>>,
     counted: Counters,
-    logger: EbpfLogger<&'static dyn tracing::log::Log>,
+    logger: EbpfLogger<&'static dyn log::Log>,
     ebpf: Ebpf,
     read_until: u64,
+    last_sample: u64,
 }
 
 impl Capture {
@@ -141,6 +138,7 @@ impl Capture {
             logger: EbpfLogger::init(&mut ebpf)?,
             ebpf,
             read_until: monotonic_nanos(),
+            last_sample: 0,
         })
     }
 
@@ -149,11 +147,14 @@ impl Capture {
         &mut self.control
     }
 
-    /// Sleeps until a ring asks to be read, `also` is readable, or the time is up.
-    pub fn wait(&self, also: BorrowedFd<'_>, timeout: Duration) {
-        let rings = [also, self.samples.as_fd(), self.backlog.crash_ring.as_fd()].into_iter().chain(self.backlog.cpus.descriptors());
+    /// Sleeps until a ring asks to be read, `also` is readable, or the time is up. It returns whether `also` is.
+    pub fn wait(&self, also: BorrowedFd<'_>, timeout: Duration) -> bool {
+        let rings = [also, self.samples.as_fd(), self.backlog.crash_ring.as_fd()]
+            .into_iter()
+            .chain(self.backlog.cpus.descriptors());
         let mut rings: Vec<_> = rings.map(|ring| PollFd::from_borrowed_fd(ring, PollFlags::IN)).collect();
         let _ = rustix::event::poll(&mut rings, Timespec::try_from(timeout).ok().as_ref());
+        rings.first().is_some_and(|also| !also.revents().is_empty())
     }
 
     /// Reads the rings once. It returns the time up to which everything has been handed over.
@@ -165,15 +166,18 @@ impl Capture {
             match item {
                 Item::Exec(time, task) => {
                     self.backlog.advance(time, consumer);
-                    consumer.exec(time, &task);
+                    consumer.exec(&task);
                 }
                 Item::Sample(sample) => {
                     self.backlog.advance(sample.time, consumer);
                     self.read_until = self.read_until.max(sample.time);
+                    self.last_sample = sample.time;
                     let head = &sample.head;
                     self.stack_ids.note(head.stack_epoch, head.user_stack_id);
                     self.stack_ids.note(head.stack_epoch, head.kernel_stack_id);
-                    sample.kernel_frames.extend(self.stack_ids.frames(head.stack_epoch, head.kernel_stack_id).unwrap_or_default());
+                    sample
+                        .kernel_frames
+                        .extend(self.stack_ids.frames(head.stack_epoch, head.kernel_stack_id).unwrap_or_default());
                     SNAPSHOT_BYTES.inc_by(sample.stack.size() as u64);
                     consumer.sample(sample, UserFrames(&mut self.stack_ids));
                 }
@@ -189,6 +193,11 @@ impl Capture {
         }
         self.stack_ids.turn_if_due(&mut self.control, self.read_until, monotonic_nanos());
         self.read_until
+    }
+
+    /// The time of the last sample that was read.
+    pub fn last_sample(&self) -> u64 {
+        self.last_sample
     }
 
     /// The changes to a process that have happened but have not been handed over yet.

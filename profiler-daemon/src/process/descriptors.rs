@@ -28,7 +28,12 @@ pub struct HandleKey {
 impl HandleKey {
     pub fn of(file: &File) -> io::Result<Self> {
         let status = file.metadata()?;
-        Ok(Self { device: status.dev(), inode: status.ino(), size: status.len(), written: (status.mtime(), status.mtime_nsec()) })
+        Ok(Self {
+            device: status.dev(),
+            inode: status.ino(),
+            size: status.len(),
+            written: (status.mtime(), status.mtime_nsec()),
+        })
     }
 }
 
@@ -65,9 +70,11 @@ impl Descriptors {
         }
         let handle = Arc::new(handle);
         let mut open = self.open.lock();
-        let unused = open.iter().filter(|(_, (handle, _))| open.len() >= self.capacity && Arc::strong_count(handle) == 1);
+        let unused =
+            open.iter().filter(|(_, (handle, _))| open.len() >= self.capacity && Arc::strong_count(handle) == 1);
         let oldest = unused.min_by_key(|(_, (_, used))| *used).map(|(key, _)| *key);
-        let displaced = (oldest.and_then(|oldest| open.remove(&oldest)), open.insert(key, (handle.clone(), monotonic_nanos())));
+        let displaced =
+            (oldest.and_then(|oldest| open.remove(&oldest)), open.insert(key, (handle.clone(), monotonic_nanos())));
         drop(open);
         drop(displaced);
         handle
@@ -77,8 +84,9 @@ impl Descriptors {
     pub fn tidy(&self) -> usize {
         let now = monotonic_nanos();
         let mut open = self.open.lock();
-        let idle: Vec<_> =
-            open.extract_if(|_, (handle, used)| Arc::strong_count(handle) == 1 && now.saturating_sub(*used) > IDLE_NANOS).collect();
+        let idle: Vec<_> = open
+            .extract_if(|_, (handle, used)| Arc::strong_count(handle) == 1 && now.saturating_sub(*used) > IDLE_NANOS)
+            .collect();
         let left = open.len();
         drop(open);
         drop(idle);

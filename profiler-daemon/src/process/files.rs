@@ -1,6 +1,7 @@
 //! Opens mapped files and finds out what they are. All but [`Files::pin`] can block.
 
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, SystemTime};
@@ -26,7 +27,8 @@ const HUNG_NANOS: u64 = 3_000_000_000;
 /// A binary outlasts its processes by one to two times this many calls of [`Files::tidy`], since many are run again.
 const RECENT_TIDIES: u64 = 120;
 
-static OPEN: LazyLock<IntGauge> = LazyLock::new(|| metrics::gauge("held_files", "Binaries and root directories of targets that are held open."));
+static OPEN: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("held_files", "Binaries and root directories of targets that are held open."));
 static FAILURES: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("file_failures_total", "Times that a mapped file could not be opened or read."));
 
@@ -40,6 +42,7 @@ pub struct Files {
     /// The devices that loaders are waiting for, and since when.
     waits: Mutex<Vec<(u64, u64)>>,
     vdso: Option<File>,
+    hasher: RandomState,
 }
 
 /// Marks a device as being waited for.
@@ -56,7 +59,8 @@ impl Drop for Wait<'_> {
 
 impl Default for Files {
     fn default() -> Self {
-        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX).min(4096) as usize;
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX).min(4096)
+            as usize;
         OPEN.set(0);
         LazyLock::force(&FAILURES);
         FrameTable::declare_metrics();
@@ -67,6 +71,7 @@ impl Default for Files {
             binaries: Mutex::default(),
             recent: Mutex::new(Cache::new("binaries", 1024)),
             waits: Mutex::default(),
+            hasher: RandomState::new(),
             vdso: locate::copy_vdso().inspect_err(|error| tracing::warn!("cannot read the vDSO: {error}")).ok(),
         }
     }
@@ -132,9 +137,11 @@ impl Files {
         let key = HandleKey::of(&file).ok()?;
         if mapped.opened.get().is_none() {
             let loaded = self.identify(&file).ok()?.map(|binary| {
-                let module = Module { path: mapped.path().to_string_lossy().into_owned(), build_id: binary.build_id.clone() };
+                let module =
+                    Module { path: mapped.path().to_string_lossy().into_owned(), build_id: binary.build_id.clone() };
                 let written = if mapped.key.inode == 0 { 0 } else { written(&file).unwrap_or(0) };
-                Loaded { binary, module: Arc::new(module), handle: key, written }
+                let name_id = self.hasher.hash_one((binary.fingerprint, &module.path)) | 1 << 63;
+                Loaded { binary, name_id, module: Arc::new(module), handle: key, written }
             });
             let _ = mapped.opened.set((began, loaded));
         }
@@ -175,7 +182,8 @@ impl Files {
 /// Any time can be set as the time of writing, but doing so also sets the time of change.
 fn written(file: &File) -> Option<u64> {
     let status = file.metadata().ok()?;
-    let changed = SystemTime::UNIX_EPOCH + Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec().try_into().ok()?);
+    let changed =
+        SystemTime::UNIX_EPOCH + Duration::new(status.ctime().try_into().ok()?, status.ctime_nsec().try_into().ok()?);
     let written = status.modified().ok()?.min(changed).max(status.created().unwrap_or(SystemTime::UNIX_EPOCH));
     let now = monotonic_nanos();
     now.checked_sub(written.elapsed().ok()?.as_nanos().try_into().ok()?)

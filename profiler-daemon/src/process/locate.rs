@@ -80,9 +80,9 @@ pub fn open(file: &MappedFile, mapping: &Mapping, place: &Whereabouts, roots: &[
         same.filter(|code| MappedFile::of(code).is_some_and(|listed| listed.path() == file.path()))
             .find_map(|code| mapped_at(id, code.start, code.end))
     };
-    verified(mapped_at(place.tid, mapping.start, mapping.end))
-        .or_else(by_path)
-        .or_else(|| place.tasks().find_map(|id| verified(open_link(format!("/proc/{id}/exe"))).or_else(|| by_listing(id))))
+    verified(mapped_at(place.tid, mapping.start, mapping.end)).or_else(by_path).or_else(|| {
+        place.tasks().find_map(|id| verified(open_link(format!("/proc/{id}/exe"))).or_else(|| by_listing(id)))
+    })
 }
 
 /// A copy of our own vDSO, which is that of every 64-bit process.

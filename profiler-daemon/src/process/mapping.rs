@@ -23,6 +23,8 @@ pub struct Loaded {
     pub binary: Arc<Binary>,
     /// Its name.
     pub module: Arc<Module>,
+    /// Equal for files that have the same content and the same path, and so the same names.
+    pub name_id: u64,
     /// Where its descriptor is, while it has one.
     pub(super) handle: HandleKey,
     /// When it was last written, on the samples' clock, or 0 if that is long ago or unknown.
@@ -44,7 +46,8 @@ pub struct MappedFile {
 impl MappedFile {
     /// The file of a mapping, unless that is plain memory.
     pub(super) fn of(code: &MappedCode) -> Option<Self> {
-        let is_memory = [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//anon"].iter().any(|name| code.path.starts_with(name));
+        let is_memory =
+            [&b"/dev/zero"[..], b"/anon_hugepage", b"/SYSV", b"//anon"].iter().any(|name| code.path.starts_with(name));
         (*code.path == *VDSO || code.file.inode != 0 && !is_memory).then(|| Self {
             key: code.file,
             path: code.path.clone(),
@@ -76,7 +79,8 @@ impl MappedFile {
 
     /// Whether it could not be opened for this process a short while ago.
     pub fn failed_lately(&self, pid: u32) -> bool {
-        self.failed_pid.load(Ordering::Relaxed) == pid && monotonic_nanos() < self.failed_at.load(Ordering::Relaxed) + RETRY_NANOS
+        self.failed_pid.load(Ordering::Relaxed) == pid
+            && monotonic_nanos() < self.failed_at.load(Ordering::Relaxed) + RETRY_NANOS
     }
 }
 
@@ -124,7 +128,9 @@ impl Mapping {
             None => Content::Unopened(file),
             Some((_, None)) => Content::Generated,
             Some((_, Some(loaded))) => match loaded.binary.page_address(self.anchor.offset, self.anchor.is_code) {
-                Some(address) if loaded.written <= self.since => Content::Elf(loaded, self.anchor.address.wrapping_sub(address.0)),
+                Some(address) if loaded.written <= self.since => {
+                    Content::Elf(loaded, self.anchor.address.wrapping_sub(address.0))
+                }
                 _ => Content::Spoilt(file),
             },
         }

@@ -34,15 +34,24 @@ impl Roots {
     /// Opens the process's root unless that is held already.
     pub fn hold(&self, place: &Whereabouts) {
         let namespace_of = |id| std::fs::metadata(format!("/proc/{id}/ns/mnt")).ok().map(|namespace| namespace.ino());
-        let Some(namespace) = Some(place.mount_namespace).filter(|&known| known != 0).or_else(|| namespace_of(place.pid)) else { return };
+        let Some(namespace) =
+            Some(place.mount_namespace).filter(|&known| known != 0).or_else(|| namespace_of(place.pid))
+        else {
+            return;
+        };
         let (key, used) = ((namespace, place.root), monotonic_nanos());
         if self.held.lock().get_mut(&key).map(|held| held.used = used).is_some() {
             return;
         }
-        let Some(root) = place.tasks().find_map(|id| Root::of_task(id).ok().filter(|_| namespace_of(id) == Some(namespace))) else { return };
+        let Some(root) =
+            place.tasks().find_map(|id| Root::of_task(id).ok().filter(|_| namespace_of(id) == Some(namespace)))
+        else {
+            return;
+        };
         let new = Held { root: Arc::new(root), used, keeper: (place.root == 0).then_some(place.pid) };
         let mut held = self.held.lock();
-        let oldest = held.iter().filter(|_| held.len() >= self.capacity).min_by_key(|(_, held)| held.used).map(|(key, _)| *key);
+        let oldest =
+            held.iter().filter(|_| held.len() >= self.capacity).min_by_key(|(_, held)| held.used).map(|(key, _)| *key);
         let displaced = (oldest.and_then(|oldest| held.remove(&oldest)), held.insert(key, new));
         // The end of a mount namespace takes milliseconds.
         drop(held);

@@ -52,7 +52,9 @@ impl Space {
         }
         // A JIT changes the protection of page after page, and all that matters is that they are generated code.
         if new.file.is_none() {
-            let plain = |space: &Self, address| space.find(address).filter(|old| old.file.is_none()).map(|old| (old.start, old.end));
+            let plain = |space: &Self, address| {
+                space.find(address).filter(|old| old.file.is_none()).map(|old| (old.start, old.end))
+            };
             if let Some((start, end)) = plain(self, new.end) {
                 self.mappings.remove(&start);
                 new.end = end;

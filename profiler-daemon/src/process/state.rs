@@ -17,7 +17,8 @@ const MAX_EARLY_OPENS: usize = 32;
 const MIN_REREAD_NANOS: u64 = 1_000_000_000;
 const REREAD_PAUSE_FACTOR: u64 = 200;
 
-static BOOT_ID: LazyLock<Vec<u8>> = LazyLock::new(|| std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default());
+static BOOT_ID: LazyLock<Vec<u8>> =
+    LazyLock::new(|| std::fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default());
 
 /// A task's name as the kernel keeps it.
 pub fn task_name(name: &[u8; 16]) -> String {
@@ -71,7 +72,8 @@ impl Process {
 
     pub(super) fn map(&mut self, mapping: Mapping) {
         let space = Arc::make_mut(&mut self.space);
-        let is_exe = |old: &Mapping| old.file.as_ref().zip(self.exe.as_ref()).is_some_and(|(file, exe)| file.key == exe.key);
+        let is_exe =
+            |old: &Mapping| old.file.as_ref().zip(self.exe.as_ref()).is_some_and(|(file, exe)| file.key == exe.key);
         if mapping.file.is_none() && space.overlapping(mapping.start..mapping.end).any(is_exe) {
             // A program can't unload itself, so this is its own text, moved onto huge pages.
             return space.fill(&mapping);
@@ -128,6 +130,11 @@ impl Process {
         self.labels = labels;
     }
 
+    /// Whether its user has been told how to get better stacks.
+    pub fn has_hint(&self) -> bool {
+        self.hint.is_some()
+    }
+
     /// Sets what its user could do to get better stacks.
     pub fn set_hint(&mut self, hint: Option<&'static str>) {
         self.info_is_stale |= hint != self.hint;
@@ -156,6 +163,13 @@ impl Process {
 
     fn info_with(&self, id: ProcessId, comm: String) -> Arc<ProcessInfo> {
         let exe = self.exe.as_ref().map(|exe| exe.path().to_string_lossy().into_owned()).unwrap_or_default();
-        Arc::new(ProcessInfo { id, pid: self.pid, comm, exe, labels: self.labels.clone(), hint: self.hint.map(str::to_owned) })
+        Arc::new(ProcessInfo {
+            id,
+            pid: self.pid,
+            comm,
+            exe,
+            labels: self.labels.clone(),
+            hint: self.hint.map(str::to_owned),
+        })
     }
 }

@@ -30,10 +30,12 @@ pub struct Survey {
 impl Survey {
     /// Reads the process's cgroups and, if `with_mappings`, its mappings.
     pub fn take(place: &Whereabouts, with_mappings: bool) -> Self {
-        let cgroups = fs::read_to_string(format!("/proc/{}/cgroup", place.tid)).or_else(|_| fs::read_to_string(format!("/proc/{}/cgroup", place.pid)));
+        let cgroups = fs::read_to_string(format!("/proc/{}/cgroup", place.tid))
+            .or_else(|_| fs::read_to_string(format!("/proc/{}/cgroup", place.pid)));
         // An exiting task is shown in the root of version 1 hierarchies, and it has no executable any more.
         let is_exiting = || place.tasks().all(|id| fs::read_link(format!("/proc/{id}/exe")).is_err());
-        let labels = cgroups.ok().map(|text| labels::from_cgroup(&text)).filter(|labels| !labels.is_empty() || !is_exiting());
+        let labels =
+            cgroups.ok().map(|text| labels::from_cgroup(&text)).filter(|labels| !labels.is_empty() || !is_exiting());
         Self { labels, listing: with_mappings.then(|| list(place)) }
     }
 }
@@ -43,10 +45,16 @@ fn list(place: &Whereabouts) -> Listing {
     // The main thread shows nothing once it has exited, so the other threads are asked.
     let found = place.tasks().find_map(|id| {
         let code = executable_mappings(BufReader::new(File::open(format!("/proc/{id}/maps")).ok()?));
-        (!code.is_empty() && (place.start_stack == 0 || start_stack(id) == Some(place.start_stack))).then_some((id, code))
+        (!code.is_empty() && (place.start_stack == 0 || start_stack(id) == Some(place.start_stack)))
+            .then_some((id, code))
     });
     let (exe, code) = found.map(|(id, code)| (fs::read_link(format!("/proc/{id}/exe")).ok(), code)).unwrap_or_default();
-    let exe = exe.map(|exe| exe.as_os_str().as_bytes().strip_suffix(b" (deleted)").map_or(exe.clone(), |path| std::ffi::OsStr::from_bytes(path).into()));
+    let exe = exe.map(|exe| {
+        exe.as_os_str()
+            .as_bytes()
+            .strip_suffix(b" (deleted)")
+            .map_or(exe.clone(), |path| std::ffi::OsStr::from_bytes(path).into())
+    });
     let time = monotonic_nanos();
     Listing { code, exe, time, took: time - began }
 }
@@ -113,7 +121,9 @@ pub fn selected_pids(selection: &Selection) -> Vec<u32> {
         let members = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
         pids.extend(members.lines().filter_map(|pid| pid.parse::<u32>().ok()).filter(|&pid| pid != 0));
         let below = fs::read_dir(cgroup).into_iter().flatten().flatten();
-        below.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| add_members(&entry.path(), pids));
+        below
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .for_each(|entry| add_members(&entry.path(), pids));
     }
     if selection.is_all() {
         return numbered("/proc").collect();
@@ -141,8 +151,16 @@ mod tests {
     #[test]
     fn text_on_huge_pages_belongs_to_the_file_around_it() {
         let found = executable_mappings(MAPS.as_bytes());
-        let summary: Vec<_> = found.iter().map(|(code, anchor)| (code.start, code.file.inode, anchor.address)).collect();
-        assert_eq!(summary, [(0x60_0000, 12, 0x40_0000), (0x7f00_0000_0000, 0, 0x7f00_0000_0000), (0x7f00_0000_1000, 34, 0x7f00_0000_1000)]);
+        let summary: Vec<_> =
+            found.iter().map(|(code, anchor)| (code.start, code.file.inode, anchor.address)).collect();
+        assert_eq!(
+            summary,
+            [
+                (0x60_0000, 12, 0x40_0000),
+                (0x7f00_0000_0000, 0, 0x7f00_0000_0000),
+                (0x7f00_0000_1000, 34, 0x7f00_0000_1000)
+            ]
+        );
         assert_eq!(&*found[0].0.path, b"/opt/my app (deleted)");
     }
 

@@ -19,7 +19,8 @@ use crate::model::{FileOffset, Labels};
 /// A process whose exit was lost is noticed within this many sweeps.
 const FULL_SWEEP_EVERY: u64 = 60;
 
-static TRACKED: LazyLock<IntGauge> = LazyLock::new(|| metrics::gauge("processes", "Processes whose mappings are being followed."));
+static TRACKED: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("processes", "Processes whose mappings are being followed."));
 
 /// The table's key for a process. Unlike a PID it changes at exec, and is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,9 +68,14 @@ impl Processes {
         self.all.values().filter(|process| !process.ended).filter_map(|process| process.task.as_ref())
     }
 
+    /// The process that has `pid` now, if it is known.
+    pub fn current(&self, pid: u32) -> Option<Serial> {
+        self.current.get(&pid).copied()
+    }
+
     /// The process that has `pid` now. One that is unknown is added.
     pub fn by_pid(&mut self, pid: u32) -> Serial {
-        self.current.get(&pid).copied().unwrap_or_else(|| self.replace(Process::new(pid, true)))
+        self.current(pid).unwrap_or_else(|| self.replace(Process::new(pid, true)))
     }
 
     /// The process of a task in user code. If records were lost, this finds out that it is not the one we knew.
@@ -97,8 +103,12 @@ impl Processes {
     pub fn change(&mut self, time: u64, pid: u32, change: Change) {
         let trusted = |pid| self.all.get(self.current.get(&pid).filter(|_| time > self.lossy_until)?);
         match change {
-            Change::Forked(parent) => _ = self.replace(trusted(parent).map_or(Process::new(pid, true), |parent| parent.fork(pid))),
-            Change::Executed => _ = self.replace(trusted(pid).map_or(Process::new(pid, time <= self.lossy_until), Process::exec)),
+            Change::Forked(parent) => {
+                _ = self.replace(trusted(parent).map_or(Process::new(pid, true), |parent| parent.fork(pid)))
+            }
+            Change::Executed => {
+                _ = self.replace(trusted(pid).map_or(Process::new(pid, time <= self.lossy_until), Process::exec))
+            }
             Change::Mapped(code) => {
                 let anchor = Anchor { address: code.start, offset: FileOffset(code.offset), is_code: true };
                 let (mapping, serial) = (self.mapping(&code, anchor, time), self.by_pid(pid));
@@ -160,13 +170,19 @@ impl Processes {
             return;
         }
         let mut later: Vec<Range<u64>> = process.mapped_after(oldest).collect();
-        later.extend(upcoming.iter().filter_map(|change| if let Change::Mapped(code) = change { Some(code.start..code.end) } else { None }));
-        let found: Vec<_> = listing.code.iter().map(|(code, anchor)| self.mapping(code, *anchor, listing.time)).collect();
+        later.extend(
+            upcoming
+                .iter()
+                .filter_map(|change| if let Change::Mapped(code) = change { Some(code.start..code.end) } else { None }),
+        );
+        let found: Vec<_> =
+            listing.code.iter().map(|(code, anchor)| self.mapping(code, *anchor, listing.time)).collect();
         let update = |space: &mut Arc<Space>, later: &[Range<u64>]| {
             let space = Arc::make_mut(space);
             space.forget_until(doubted_until);
             // Generated code is generated code, however often its protection has changed.
-            let is_later = |new: &&Mapping| new.file.is_some() && later.iter().any(|it| it.start < new.end && new.start < it.end);
+            let is_later =
+                |new: &&Mapping| new.file.is_some() && later.iter().any(|it| it.start < new.end && new.start < it.end);
             found.iter().filter(|new| !is_later(new)).for_each(|new| space.fill(new));
         };
         let mut last: Option<(*const Space, Arc<Space>)> = None;
@@ -209,10 +225,5 @@ impl Processes {
         }
         self.files.age();
         TRACKED.set(self.all.len() as i64);
-    }
-
-    /// Whether the process is still running its program.
-    pub fn is_live(&self, serial: Serial) -> bool {
-        self.all.get(&serial).is_some_and(|process| !process.ended)
     }
 }

@@ -1,3 +1,4 @@
 //! What particular language runtimes need, a folder to each.
 
 pub mod go;
+pub mod jit;

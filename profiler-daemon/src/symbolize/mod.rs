@@ -16,6 +16,7 @@ mod tests;
 use std::path::PathBuf;
 
 pub use child::child_main;
+pub use errand::Errands;
 pub use symbolizer::Symbolizer;
 
 /// Where debug information comes from, and what reading it may cost.

@@ -1,8 +1,8 @@
 //! Turns a row of a DWARF unwind table into a [`Rule`].
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, RegisterRule, UnwindContext, UnwindExpression,
-    UnwindSection,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, RegisterRule, UnwindContext,
+    UnwindExpression, UnwindSection,
 };
 
 use super::rule::{Chain, Rule, Value};
@@ -35,7 +35,10 @@ fn row_in<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
     offset: usize,
     address: u64,
 ) -> Option<Row> {
-    let entry = section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok().filter(|entry| entry.contains(address))?;
+    let entry = section
+        .fde_from_offset(bases, offset.into(), S::cie_from_offset)
+        .ok()
+        .filter(|entry| entry.contains(address))?;
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(section, bases, &mut context, address).ok()?;
     let (function, is_signal_frame) = (entry.initial_address(), entry.is_signal_trampoline());

@@ -44,8 +44,12 @@ impl Guides {
         if trace.skips.is_empty() && trace.missing.is_none() && wasted.is_none() {
             return None;
         }
-        let fresh = Advice { guide: Guide { start_time: task.start_time, exec_id: task.exec_id, ..Guide::default() }, ..Advice::default() };
-        let is_own = |advice: &Advice| (advice.guide.start_time, advice.guide.exec_id) == (task.start_time, task.exec_id);
+        let fresh = Advice {
+            guide: Guide { start_time: task.start_time, exec_id: task.exec_id, ..Guide::default() },
+            ..Advice::default()
+        };
+        let is_own =
+            |advice: &Advice| (advice.guide.start_time, advice.guide.exec_id) == (task.start_time, task.exec_id);
         let mut advice = self.0.get(&task.tid).filter(is_own).unwrap_or(fresh);
         let before = advice.guide;
         if let Some(missing) = trace.missing {
@@ -74,7 +78,8 @@ fn wasted_top(sample: &Sample, trace: &Trace) -> Option<u64> {
 
 /// Puts `new` first among the `used` entries, and drops those that `replaces` picks and then the oldest.
 fn put_first<T: Copy + Default + PartialEq>(entries: &mut [T], new: T, replaces: impl Fn(&T) -> bool) {
-    let kept: Vec<T> = entries.iter().copied().filter(|old| *old != T::default() && *old != new && !replaces(old)).collect();
+    let kept: Vec<T> =
+        entries.iter().copied().filter(|old| *old != T::default() && *old != new && !replaces(old)).collect();
     let mut all = std::iter::once(new).chain(kept);
     entries.iter_mut().for_each(|entry| *entry = all.next().unwrap_or_default());
 }
@@ -83,7 +88,8 @@ impl Advice {
     /// Makes sure that the next snapshot has the word that this one lacked.
     fn mend(&mut self, sample: &Sample, trace: &Trace, missing: Missing) {
         let (guide, sp, top) = (&mut self.guide, sample.head.registers.sp, sample.head.stack_top);
-        if sample.has(flag::SKIPPED) && guide.skips.iter().any(|skip| (skip.start..skip.end).contains(&missing.address)) {
+        if sample.has(flag::SKIPPED) && guide.skips.iter().any(|skip| (skip.start..skip.end).contains(&missing.address))
+        {
             self.pause = self.pause.saturating_mul(2).clamp(FIRST_PAUSE_NANOS, 100 * FIRST_PAUSE_NANOS);
             (guide.skips, self.skips_paused_until) = (Default::default(), sample.time + self.pause);
             return;
@@ -94,7 +100,11 @@ impl Advice {
         if is_near && sample.has(flag::LEARNED_TOP) && is_first_stack && missing.address >= top {
             guide.stacks.iter_mut().filter(|stack| stack.top == top).for_each(|stack| *stack = LearnedStack::default());
         } else if is_near && (sample.has(flag::GUESSED_TOP) || !is_first_stack) {
-            let start = if is_first_stack { sp } else { guide.links.iter().copied().filter(|&link| link <= last_sp).max().unwrap_or(last_sp) };
+            let start = if is_first_stack {
+                sp
+            } else {
+                guide.links.iter().copied().filter(|&link| link <= last_sp).max().unwrap_or(last_sp)
+            };
             guide.reach = guide.reach.max(missing.address.saturating_sub(start).saturating_mul(4)).min(MAX_REACH);
         } else if !is_near && !(sp..top).contains(&missing.address) {
             let link = missing.address.saturating_sub(RED_ZONE);
@@ -105,20 +115,30 @@ impl Advice {
 
     fn add_skips(&mut self, skips: &[Skip]) {
         let entries = &mut self.guide.skips;
-        if skips.iter().all(|skip| entries.iter().any(|old| old.end == skip.end && old.start.abs_diff(skip.start) < RED_ZONE / 2 && old.guard_address == skip.guard_address && old.guard_value == skip.guard_value)) {
+        if skips.iter().all(|skip| {
+            entries.iter().any(|old| {
+                old.end == skip.end
+                    && old.start.abs_diff(skip.start) < RED_ZONE / 2
+                    && old.guard_address == skip.guard_address
+                    && old.guard_value == skip.guard_value
+            })
+        }) {
             return;
         }
         let mut largest_last = skips.to_vec();
         largest_last.sort_by_key(|skip| skip.end.saturating_sub(skip.start));
         for skip in largest_last {
-            put_first(entries, skip, |old| old.end == skip.end && (old.guard_address, old.start) != (skip.guard_address, skip.start));
+            put_first(entries, skip, |old| {
+                old.end == skip.end && (old.guard_address, old.start) != (skip.guard_address, skip.start)
+            });
         }
         entries.sort_by_key(|skip| skip.start);
     }
 
     fn add_stack(&mut self, sp: u64, top: u64) {
         let stacks = &mut self.guide.stacks;
-        let low = stacks.iter().filter(|old| old.top == top).map(|old| old.low).fold(sp.saturating_sub(HUGE_FRAME), u64::min);
+        let low =
+            stacks.iter().filter(|old| old.top == top).map(|old| old.low).fold(sp.saturating_sub(HUGE_FRAME), u64::min);
         put_first(stacks, LearnedStack { low, top }, |old| old.top == top);
         // The kernel takes the first that fits, and the nearest top is the right one.
         stacks.sort_by_key(|stack| stack.top);

@@ -43,7 +43,10 @@ impl Text for MemoryText<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let read = self.memory.and_then(|memory| FileExt::read_at(memory, buffer, address).ok()).unwrap_or(0);
         let (start, bytes) = self.sampled;
-        let sampled = usize::try_from(address.wrapping_sub(start)).ok().and_then(|offset| bytes.get(offset..)).unwrap_or_default();
+        let sampled = usize::try_from(address.wrapping_sub(start))
+            .ok()
+            .and_then(|offset| bytes.get(offset..))
+            .unwrap_or_default();
         let length = sampled.len().min(buffer.len());
         let is_unchanged = read >= length && buffer[..length] == sampled[..length];
         buffer[..length].copy_from_slice(&sampled[..length]);
@@ -89,9 +92,16 @@ pub fn site_in_file(knowledge: &Knowledge, loaded: &Loaded, handle: &Handle, pc:
     Site { role, rule: rule.map(|rule| knowledge.share(rule)), function_offset, ..site }
 }
 
-fn table_row(knowledge: &Knowledge, loaded: &Loaded, handle: &Handle, file: &dyn ReadAt, address: ElfAddress) -> Option<Row> {
+fn table_row(
+    knowledge: &Knowledge,
+    loaded: &Loaded,
+    handle: &Handle,
+    file: &dyn ReadAt,
+    address: ElfAddress,
+) -> Option<Row> {
     let binary = &loaded.binary;
-    let row = |table: &Option<FrameTable>| dwarf::row(&table.as_ref()?.entry(&binary.headers, file, address)?, address.0);
+    let row =
+        |table: &Option<FrameTable>| dwarf::row(&table.as_ref()?.entry(&binary.headers, file, address)?, address.0);
     let separate = || {
         let search = Search::new(handle.root.as_deref(), &knowledge.debug_dirs);
         let debug = search.separate(&handle.file, Path::new(&loaded.module.path))?;

@@ -64,7 +64,9 @@ impl<'a> ProcessCode<'a> {
         let source = match (mapping.content(), self.access) {
             (Content::Elf(loaded, bias), _) => Source::File(mapping, loaded, bias),
             (Content::Generated, _) => Source::Memory(Origin::Generated),
-            (Content::Unopened(file), Access::Cached) if !file.failed_lately(self.sample.head.task.pid) => return Err(Obstacle::Pending),
+            (Content::Unopened(file), Access::Cached) if !file.failed_lately(self.sample.head.task.pid) => {
+                return Err(Obstacle::Pending);
+            }
             (Content::Unopened(_) | Content::Spoilt(_), _) => Source::Memory(Origin::Unreadable),
         };
         self.last = Some((mapping, source));
@@ -81,7 +83,12 @@ impl<'a> ProcessCode<'a> {
     }
 
     /// Runs `read` on a mapping's file, unless that can't be opened.
-    fn with_file<T>(&mut self, mapping: &Mapping, loaded: &Loaded, read: impl FnOnce(&Handle) -> T) -> Result<Option<T>, Obstacle> {
+    fn with_file<T>(
+        &mut self,
+        mapping: &Mapping,
+        loaded: &Loaded,
+        read: impl FnOnce(&Handle) -> T,
+    ) -> Result<Option<T>, Obstacle> {
         let task = &self.sample.head.task;
         let Some(file) = mapping.file.as_ref().filter(|file| !file.failed_lately(task.pid)) else { return Ok(None) };
         let Some(files) = self.files()? else { return Ok(None) };
@@ -92,13 +99,20 @@ impl<'a> ProcessCode<'a> {
         Ok(handle.zip(files.wait_for(file)).map(|(handle, _wait)| read(handle)))
     }
 
-    fn with_text<T>(&mut self, mapping: &Mapping, loaded: &Loaded, read: impl FnOnce(&dyn Text) -> T) -> Result<Option<T>, Obstacle> {
+    fn with_text<T>(
+        &mut self,
+        mapping: &Mapping,
+        loaded: &Loaded,
+        read: impl FnOnce(&dyn Text) -> T,
+    ) -> Result<Option<T>, Obstacle> {
         let (binary, pages) = (&*loaded.binary, &self.knowledge.pages);
         self.with_file(mapping, loaded, |handle| read(&FileText { binary, file: &pages.reader(binary, &handle.file) }))
     }
 
     fn memory_text(&self) -> Result<MemoryText<'_>, Obstacle> {
-        let open = || Whereabouts::from(&self.sample.head.task).tasks().find_map(|id| File::open(format!("/proc/{id}/mem")).ok());
+        let open = || {
+            Whereabouts::from(&self.sample.head.task).tasks().find_map(|id| File::open(format!("/proc/{id}/mem")).ok())
+        };
         let memory = self.files()?.and_then(|_| self.memory.get_or_init(open).as_ref());
         Ok(MemoryText { memory, sampled: (self.sample.head.registers.ip, self.sample.code()) })
     }
@@ -107,7 +121,8 @@ impl<'a> ProcessCode<'a> {
         let (task, time) = (&self.sample.head.task, self.sample.time);
         let key = (task.start_time ^ task.exec_id << 48 ^ u64::from(task.pid) << 24, pc, position);
         let bytes = self.sample.code().first_chunk().copied().filter(|_| pc == self.sample.head.registers.ip);
-        let known = self.knowledge.memory_sites.lock().get(&key).filter(|known| bytes.is_none() || known.bytes == bytes);
+        let known =
+            self.knowledge.memory_sites.lock().get(&key).filter(|known| bytes.is_none() || known.bytes == bytes);
         let is_fresh = |known: &&Remembered| bytes.is_some() || time.abs_diff(known.time) < GENERATED_NANOS;
         if let Some(known) = known.as_ref().filter(is_fresh) {
             return Ok(known.site.clone());
@@ -125,7 +140,11 @@ impl<'a> ProcessCode<'a> {
 
 /// An address in the same mapping as the frame. A call can be the last instruction of a mapping.
 fn inside(pc: u64, position: Position, space: &Space) -> u64 {
-    if position != Position::Interrupted && pc.is_multiple_of(4096) && space.find(pc).is_none() { pc.wrapping_sub(1) } else { pc }
+    if position != Position::Interrupted && pc.is_multiple_of(4096) && space.find(pc).is_none() {
+        pc.wrapping_sub(1)
+    } else {
+        pc
+    }
 }
 
 impl Code for ProcessCode<'_> {
@@ -138,7 +157,9 @@ impl Code for ProcessCode<'_> {
         if let Some(site) = knowledge.file_sites.lock().get(&key) {
             return Ok(site);
         }
-        match self.with_file(mapping, loaded, |handle| Arc::new(learn::site_in_file(knowledge, loaded, handle, key.1, position)))? {
+        match self.with_file(mapping, loaded, |handle| {
+            Arc::new(learn::site_in_file(knowledge, loaded, handle, key.1, position))
+        })? {
             Some(site) => {
                 knowledge.file_sites.lock().insert(key, site.clone());
                 Ok(site)
@@ -159,7 +180,8 @@ impl Code for ProcessCode<'_> {
             _ => Some(x86_64::exits(&self.memory_text()?, pc, position)),
         };
         let Some(exits) = exits else { return Ok(&[]) };
-        let exits = exits.into_iter().map(|(confidence, rule)| Exit { confidence, rule: self.knowledge.share(rule) }).collect();
+        let exits =
+            exits.into_iter().map(|(confidence, rule)| Exit { confidence, rule: self.knowledge.share(rule) }).collect();
         Ok(site.exits.get_or_init(|| exits))
     }
 

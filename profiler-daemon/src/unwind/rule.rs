@@ -109,7 +109,9 @@ impl Value {
                 let mut further = rest.iter().take(usize::from(*loads));
                 further.try_fold(start, |address, &offset| Ok(memory.word(address)?.wrapping_add_signed(offset.into())))
             }
-            Self::AtExpression(bytes) => expression::evaluate(bytes, cfa, registers, memory).and_then(|at| memory.word(at)),
+            Self::AtExpression(bytes) => {
+                expression::evaluate(bytes, cfa, registers, memory).and_then(|at| memory.word(at))
+            }
             Self::Expression(bytes) => expression::evaluate(bytes, cfa, registers, memory),
         }
     }

@@ -40,7 +40,9 @@ impl<C: Code> Walker<'_, C> {
             }
         }
         // Where part of the stack is missing, the frame below the first find is missing too.
-        let is_cut = |candidate: &Cursor| self.thread.is_crash && self.thread.sample.stack.word(candidate.registers.sp().wrapping_sub(4096)).is_none();
+        let is_cut = |candidate: &Cursor| {
+            self.thread.is_crash && self.thread.sample.stack.word(candidate.registers.sp().wrapping_sub(4096)).is_none()
+        };
         let cut: Vec<bool> = candidates.iter().map(is_cut).collect();
         for (mut candidate, is_cut) in candidates.into_iter().zip(cut) {
             if !is_cut && !self.may_have_called(&candidate, cursor)? {
@@ -67,7 +69,9 @@ impl<C: Code> Walker<'_, C> {
         for slot in slots.take(MAX_WORDS) {
             let Some(pc) = stack.word(slot).filter(|&pc| pc >= LOWEST_CODE) else { continue };
             let cursor = self.cursor(Registers::at(pc, slot.wrapping_add(8)), Position::Return)?;
-            if cursor.site.as_ref().is_some_and(|site| matches!(site.call, Call::Direct(_) | Call::Indirect) || site.role == Role::SignalReturn) {
+            if cursor.site.as_ref().is_some_and(|site| {
+                matches!(site.call, Call::Direct(_) | Call::Indirect) || site.role == Role::SignalReturn
+            }) {
                 found.push(cursor);
                 if found.len() == most {
                     break;
@@ -84,7 +88,9 @@ impl<C: Code> Walker<'_, C> {
 
     /// Whether the call that a frame is in leads to `pc`.
     fn reach(&mut self, caller: &Cursor, pc: u64) -> Result<Reach, Pending> {
-        let Some(Call::Direct(distance)) = caller.site.as_ref().map(|site| site.call) else { return Ok(Reach::Unknown) };
+        let Some(Call::Direct(distance)) = caller.site.as_ref().map(|site| site.call) else {
+            return Ok(Reach::Unknown);
+        };
         match self.code.reach(caller.registers.pc().wrapping_add_signed(distance.into()), pc) {
             Err(Obstacle::Pending) => Err(Pending),
             reach => Ok(reach.unwrap_or(Reach::Never)),
@@ -122,7 +128,9 @@ impl<C: Code> Walker<'_, C> {
     fn frame_pointers(&self, callee: &Cursor, caller_sp: u64) -> Vec<Option<u64>> {
         let stack = &self.thread.sample.stack;
         let pushed = (2..2 + CALLEE_SAVED.len() as u64).map(|index| stack.word(caller_sp.wrapping_sub(8 * index)));
-        let plausible = pushed.chain([callee.registers.get(FP)]).filter(|fp| fp.is_some_and(|fp| fp >= caller_sp && stack.word(fp).is_some()));
+        let plausible = pushed
+            .chain([callee.registers.get(FP)])
+            .filter(|fp| fp.is_some_and(|fp| fp >= caller_sp && stack.word(fp).is_some()));
         let mut found: Vec<_> = plausible.collect();
         // The nearest frame is tried first, since a further one would pass over frames unseen.
         found.sort_unstable();
@@ -150,7 +158,15 @@ impl<C: Code> Walker<'_, C> {
 
     /// A dead frame's return address was overwritten by that of the live frame in its place, whose call goes elsewhere.
     fn calls_agree(&mut self, first: usize) -> Result<bool, Pending> {
-        let frames: Vec<_> = self.trace.frames.iter().skip(first).take(CHECKED_FRAMES).copied().take_while(|frame| frame.position == Position::Return).collect();
+        let frames: Vec<_> = self
+            .trace
+            .frames
+            .iter()
+            .skip(first)
+            .take(CHECKED_FRAMES)
+            .copied()
+            .take_while(|frame| frame.position == Position::Return)
+            .collect();
         for pair in frames.windows(2) {
             let callee = self.cursor(Registers::at(pair[0].pc, pair[0].sp), Position::Return)?;
             let caller = self.cursor(Registers::at(pair[1].pc, pair[1].sp), Position::Return)?;
@@ -164,6 +180,10 @@ impl<C: Code> Walker<'_, C> {
 
 /// Whether the caller's call is to the start of the callee's function, as a table gives that.
 fn calls_function_of(caller: &Cursor, callee: &Cursor) -> bool {
-    let function = callee.site.as_ref().and_then(|site| site.function_offset).map(|offset| callee.registers.pc().wrapping_sub(offset.into()));
+    let function = callee
+        .site
+        .as_ref()
+        .and_then(|site| site.function_offset)
+        .map(|offset| callee.registers.pc().wrapping_sub(offset.into()));
     matches!(caller.site.as_ref().map(|site| site.call), Some(Call::Direct(distance)) if Some(caller.registers.pc().wrapping_add_signed(distance.into())) == function)
 }

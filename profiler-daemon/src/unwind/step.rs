@@ -77,7 +77,12 @@ impl<C: Code> Walker<'_, C> {
         }))
     }
 
-    fn step_without_table(&mut self, cursor: &Cursor, site: &Site, missing: &mut Option<Missing>) -> Result<Option<Next>, Pending> {
+    fn step_without_table(
+        &mut self,
+        cursor: &Cursor,
+        site: &Site,
+        missing: &mut Option<Missing>,
+    ) -> Result<Option<Next>, Pending> {
         let (head, sp) = (&self.thread.sample.head, cursor.registers.sp());
         let is_first_frame = site.role == Role::ClearsFramePointer
             && cursor.registers.get(FP).is_none_or(|fp| fp == 0)
@@ -90,7 +95,11 @@ impl<C: Code> Walker<'_, C> {
         let is_generated_code = site.origin == Origin::Generated;
         for exit in exits.iter().filter(|exit| exit.confidence < Confidence::Doubtful) {
             match self.attempt(cursor, &exit.rule, Position::Return)? {
-                Attempt::Found(caller) if exit.confidence == Confidence::Returns || is_generated_code || self.may_have_called(&caller, cursor)? => {
+                Attempt::Found(caller)
+                    if exit.confidence == Confidence::Returns
+                        || is_generated_code
+                        || self.may_have_called(&caller, cursor)? =>
+                {
                     return Ok(Some(Next::Caller(caller)));
                 }
                 Attempt::Lacks(address) if exit.confidence == Confidence::Returns && !is_first_frame => {
@@ -107,7 +116,8 @@ impl<C: Code> Walker<'_, C> {
         }
         for exit in exits.iter().filter(|exit| exit.confidence == Confidence::Doubtful) {
             if let Attempt::Found(caller) = self.attempt(cursor, &exit.rule, Position::Return)?
-                && (self.is_proven(&caller, cursor)? || cursor.position == Position::Interrupted && is_generated(&caller))
+                && (self.is_proven(&caller, cursor)?
+                    || cursor.position == Position::Interrupted && is_generated(&caller))
             {
                 return Ok(Some(Next::Caller(caller)));
             }
@@ -116,12 +126,19 @@ impl<C: Code> Walker<'_, C> {
     }
 
     /// Runtimes keep a frame pointer in all their code. In a file, `rbp` may well be an outer function's, or scratch.
-    fn step_by_frame_pointer(&mut self, cursor: &Cursor, is_generated_code: bool, missing: &mut Option<Missing>) -> Result<Option<Cursor>, Pending> {
+    fn step_by_frame_pointer(
+        &mut self,
+        cursor: &Cursor,
+        is_generated_code: bool,
+        missing: &mut Option<Missing>,
+    ) -> Result<Option<Cursor>, Pending> {
         let sp = cursor.registers.sp();
         let Some(fp) = cursor.registers.get(FP).filter(|&fp| fp >= sp && fp.is_multiple_of(8)) else { return Ok(None) };
         Ok(match self.attempt(cursor, self.frame_pointer_rule, Position::Return)? {
             Attempt::Found(caller) if is_generated_code || self.is_proven(&caller, cursor)? => Some(caller),
-            Attempt::Found(caller) if self.may_have_called(&caller, cursor)? && !self.has_return_address(sp..fp)? => Some(caller),
+            Attempt::Found(caller) if self.may_have_called(&caller, cursor)? && !self.has_return_address(sp..fp)? => {
+                Some(caller)
+            }
             Attempt::Odd(caller) if is_generated_code && is_generated(&caller) => Some(caller),
             Attempt::Lacks(address) if is_generated_code && fp - sp < 16 * HUGE_FRAME => {
                 missing.get_or_insert(Missing { address, same_stack: true });
@@ -142,8 +159,13 @@ impl<C: Code> Walker<'_, C> {
             Ok(registers) if (registers.pc(), registers.sp()) == (cursor.registers.pc(), sp) => Attempt::Failed,
             Ok(registers) => {
                 let recurses = (registers.pc(), position) == (cursor.registers.pc(), cursor.position);
-                let caller = if recurses { Cursor { registers, position, site: cursor.site.clone() } } else { self.cursor(registers, position)? };
-                let is_sound = position == Position::Interrupted || caller.site.as_ref().is_some_and(|site| site.may_be_returned_to());
+                let caller = if recurses {
+                    Cursor { registers, position, site: cursor.site.clone() }
+                } else {
+                    self.cursor(registers, position)?
+                };
+                let is_sound = position == Position::Interrupted
+                    || caller.site.as_ref().is_some_and(|site| site.may_be_returned_to());
                 if is_sound { Attempt::Found(caller) } else { Attempt::Odd(caller) }
             }
         };
@@ -156,7 +178,9 @@ impl<C: Code> Walker<'_, C> {
     /// A frame of fixed size is known again by its own return address, and any other by that of the call that it made.
     fn note_huge_frame(&mut self, cursor: &Cursor, rule: &Rule, end: u64, attempt: &Attempt) {
         let (sp, stack) = (cursor.registers.sp(), &self.thread.sample.stack);
-        let guard = |registers: &Registers| Some((registers.sp().wrapping_sub(8), registers.pc())).filter(|(at, pc)| stack.word(*at) == Some(*pc));
+        let guard = |registers: &Registers| {
+            Some((registers.sp().wrapping_sub(8), registers.pc())).filter(|(at, pc)| stack.word(*at) == Some(*pc))
+        };
         let (guard_address, guard_value) = match attempt {
             Attempt::Found(caller) if rule.has_fixed_size() => guard(&caller.registers),
             Attempt::Found(caller) => guard(&cursor.registers).or_else(|| guard(&caller.registers)),
@@ -172,14 +196,20 @@ impl<C: Code> Walker<'_, C> {
     fn ends_fiber(&self, caller: &Cursor) -> bool {
         let (sample, registers) = (self.thread.sample, &caller.registers);
         let is_own_stack = sample.has(flag::GUESSED_TOP | flag::LEARNED_TOP)
-            || sample.head.stack_top != sample.head.task.start_stack && sample.head.stack_top.wrapping_sub(registers.sp()) > FIRST_FRAME_REACH && sample.has(flag::OVERSIZE);
-        is_own_stack && self.trial_depth == 0 && registers.sp().is_multiple_of(16) && (registers.pc() == 0 || caller.site.is_some())
+            || sample.head.stack_top != sample.head.task.start_stack
+                && sample.head.stack_top.wrapping_sub(registers.sp()) > FIRST_FRAME_REACH
+                && sample.has(flag::OVERSIZE);
+        is_own_stack
+            && self.trial_depth == 0
+            && registers.sp().is_multiple_of(16)
+            && (registers.pc() == 0 || caller.site.is_some())
     }
 
     /// The thread is at an address that is no code. After a call through a bad pointer, the caller is on top.
     fn leave_unknown_code(&mut self, cursor: &Cursor) -> Result<Next, Pending> {
         let sample = self.thread.sample;
-        let could_run = cursor.registers.pc() == sample.head.registers.ip && !self.thread.is_crash && !sample.code().is_empty();
+        let could_run =
+            cursor.registers.pc() == sample.head.registers.ip && !self.thread.is_crash && !sample.code().is_empty();
         if !could_run
             && let Some(rule) = x86_64::fixed_frame(0)
             && let Attempt::Found(caller) = self.attempt(cursor, &rule, Position::Return)?

@@ -77,6 +77,10 @@ impl Trace {
     pub fn clear(&mut self) {
         self.frames.clear();
         self.skips.clear();
-        *self = Self { frames: std::mem::take(&mut self.frames), skips: std::mem::take(&mut self.skips), ..Self::default() };
+        *self = Self {
+            frames: std::mem::take(&mut self.frames),
+            skips: std::mem::take(&mut self.skips),
+            ..Self::default()
+        };
     }
 }

@@ -73,7 +73,8 @@ pub fn walk(thread: Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Resu
         return Ok(());
     }
     let steps_left = sample.stack.size() / 4 + TRIAL_STEPS;
-    let mut walker = Walker { thread, code, trace, frame_pointer_rule: &FRAME_POINTER_RULE, steps_left, trial_depth: 0 };
+    let mut walker =
+        Walker { thread, code, trace, frame_pointer_rule: &FRAME_POINTER_RULE, steps_left, trial_depth: 0 };
     let leaf = walker.cursor(registers, Position::Interrupted)?;
     walker.trace.has_unknown_code = leaf.site.is_none();
     let mut truncation = walker.run(leaf)?;
@@ -121,7 +122,8 @@ impl<C: Code> Walker<'_, C> {
 
     pub fn push(&mut self, cursor: &Cursor) {
         let site = cursor.site.as_deref();
-        let is_planted = cursor.position == Position::Return && site.is_some_and(|site| site.call == Call::None || site.role == Role::SignalReturn);
+        let is_planted = cursor.position == Position::Return
+            && site.is_some_and(|site| site.call == Call::None || site.role == Role::SignalReturn);
         let position = if is_planted { Position::Planted } else { cursor.position };
         self.trace.has_generated_code |= site.is_some_and(|site| site.origin == Origin::Generated);
         self.trace.frames.push(Frame { pc: cursor.registers.pc(), sp: cursor.registers.sp(), position });
@@ -146,16 +148,22 @@ impl<C: Code> Walker<'_, C> {
     /// It passes over functions that keep no frame pointer without a trace. So it is followed only from a frame that
     /// it shares with ours, and only through frames that are known to keep one. It returns whether it reached the root.
     fn follow_kernel_walk(&mut self) -> Result<bool, Pending> {
-        let (chain, Some(last)) = (&self.thread.sample.user_frames, self.trace.frames.last().copied()) else { return Ok(false) };
+        let (chain, Some(last)) = (&self.thread.sample.user_frames, self.trace.frames.last().copied()) else {
+            return Ok(false);
+        };
         let mut places = chain.iter().enumerate().filter(|(_, pc)| **pc == last.pc);
         let (Some((index, _)), None) = (places.next(), places.next()) else { return Ok(false) };
         let mut site = self.site(last.pc, if index == 0 { Position::Interrupted } else { Position::Return })?;
         for &pc in chain.iter().skip(index + 1) {
             let keeps_frame_pointer = site.is_some_and(|site| {
-                site.rule.as_ref().map_or(site.origin == Origin::Generated, |rule| site.origin == Origin::Go || rule.cfa == self.frame_pointer_rule.cfa)
+                site.rule.as_ref().map_or(site.origin == Origin::Generated, |rule| {
+                    site.origin == Origin::Go || rule.cfa == self.frame_pointer_rule.cfa
+                })
             });
             site = self.site(pc, Position::Return)?;
-            let Some(found) = site.as_ref().filter(|site| keeps_frame_pointer && site.may_be_returned_to()) else { break };
+            let Some(found) = site.as_ref().filter(|site| keeps_frame_pointer && site.may_be_returned_to()) else {
+                break;
+            };
             let is_root = matches!(found.role, Role::Root | Role::FiberRoot);
             self.push(&Cursor { registers: Registers::at(pc, 0), position: Position::Return, site: site.clone() });
             if is_root {
@@ -169,6 +177,8 @@ impl<C: Code> Walker<'_, C> {
 impl Site {
     /// Whether this could be a live return address.
     pub(super) fn may_be_returned_to(&self) -> bool {
-        self.call != Call::None || matches!(self.role, Role::SignalReturn | Role::FiberRoot) || self.role == Role::Root && self.origin == Origin::Go
+        self.call != Call::None
+            || matches!(self.role, Role::SignalReturn | Role::FiberRoot)
+            || self.role == Role::Root && self.origin == Origin::Go
     }
 }

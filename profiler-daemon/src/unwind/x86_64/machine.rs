@@ -66,7 +66,10 @@ impl Machine {
 
     pub fn load(&self, address: Symbol) -> Symbol {
         let address = address?;
-        self.stores.iter().find(|(at, _)| *at == address).map_or_else(|| Some(address).filter(is_real)?.load(), |(_, value)| *value)
+        self.stores
+            .iter()
+            .find(|(at, _)| *at == address)
+            .map_or_else(|| Some(address).filter(is_real)?.load(), |(_, value)| *value)
     }
 
     fn store(&mut self, address: Symbol, value: Symbol) {
@@ -89,8 +92,10 @@ impl Machine {
     }
 
     fn address(&self, instruction: &Instruction) -> Symbol {
-        let base = Some(instruction.memory_base()).filter(|base| base.is_gpr64() && instruction.memory_index() == Operand::None)?;
-        self.get(number(base).filter(|_| !instruction.has_segment_prefix())?)?.plus(instruction.memory_displacement64() as i64)
+        let base = Some(instruction.memory_base())
+            .filter(|base| base.is_gpr64() && instruction.memory_index() == Operand::None)?;
+        self.get(number(base).filter(|_| !instruction.has_segment_prefix())?)?
+            .plus(instruction.memory_displacement64() as i64)
     }
 
     /// The value of a 64-bit operand.
@@ -114,7 +119,9 @@ impl Machine {
     /// Whether the first operand is, or was computed from, an entry of a table.
     pub fn uses_table(&self, instruction: &Instruction, index: u32) -> bool {
         match instruction.op_kind(index) {
-            OpKind::Register => number(instruction.op_register(index)).is_some_and(|it| self.from_table >> it.0 & 1 != 0),
+            OpKind::Register => {
+                number(instruction.op_register(index)).is_some_and(|it| self.from_table >> it.0 & 1 != 0)
+            }
             OpKind::Memory => instruction.memory_index() != Operand::None,
             _ => false,
         }
@@ -181,10 +188,15 @@ impl Machine {
                 let value = self.pop();
                 self.set(FP, value);
             }
-            Mnemonic::Syscall => [X86_64::RAX, X86_64::RCX, X86_64::R11].into_iter().for_each(|lost| self.set(lost, None)),
+            Mnemonic::Syscall => {
+                [X86_64::RAX, X86_64::RCX, X86_64::R11].into_iter().for_each(|lost| self.set(lost, None))
+            }
             _ => {
-                let reads_only = |access| matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess | OpAccess::None);
-                let written = factory.info(instruction).used_registers().iter().filter(|used| !reads_only(used.access()));
+                let reads_only = |access| {
+                    matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::NoMemAccess | OpAccess::None)
+                };
+                let written =
+                    factory.info(instruction).used_registers().iter().filter(|used| !reads_only(used.access()));
                 written.filter_map(|used| number(used.register())).for_each(|lost| self.set(lost, None));
             }
         }

@@ -27,7 +27,9 @@ pub struct Registers {
 
 impl From<&PtRegs> for Registers {
     fn from(r: &PtRegs) -> Self {
-        let values = [r.ax, r.dx, r.cx, r.bx, r.si, r.di, r.bp, r.sp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.ip];
+        let values = [
+            r.ax, r.dx, r.cx, r.bx, r.si, r.di, r.bp, r.sp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.ip,
+        ];
         Self { values, known: (1 << values.len()) - 1 }
     }
 }

@@ -55,7 +55,15 @@ struct Explorer<'a> {
 impl<'a> Explorer<'a> {
     fn new(text: &'a dyn Text, pc: u64) -> Self {
         let paths = VecDeque::from([Path { pc, machine: Machine::new(), at_call: None, may_have_left: false }]);
-        Self { text, block: [0; BLOCK], block_start: 0, block_length: 0, seen: HashSet::default(), paths, gave_up: false }
+        Self {
+            text,
+            block: [0; BLOCK],
+            block_start: 0,
+            block_length: 0,
+            seen: HashSet::default(),
+            paths,
+            gave_up: false,
+        }
     }
 
     fn decode(&mut self, pc: u64) -> Option<Instruction> {
@@ -63,7 +71,8 @@ impl<'a> Explorer<'a> {
         if offset.saturating_add(LONGEST_INSTRUCTION) > self.block_length {
             (self.block_start, self.block_length, offset) = (pc, self.text.read(pc, &mut self.block), 0);
         }
-        let instruction = Decoder::with_ip(64, self.block.get(offset..self.block_length)?, pc, DecoderOptions::NONE).decode();
+        let instruction =
+            Decoder::with_ip(64, self.block.get(offset..self.block_length)?, pc, DecoderOptions::NONE).decode();
         (!instruction.is_invalid()).then_some(instruction)
     }
 
@@ -90,7 +99,11 @@ impl<'a> Explorer<'a> {
                     break;
                 };
                 path.pc = instruction.next_ip();
-                let flow = if instruction.mnemonic() == Mnemonic::Syscall { FlowControl::Next } else { instruction.flow_control() };
+                let flow = if instruction.mnemonic() == Mnemonic::Syscall {
+                    FlowControl::Next
+                } else {
+                    instruction.flow_control()
+                };
                 if flow != FlowControl::Next && !self.seen.insert(instruction.ip()) {
                     break;
                 }
@@ -154,11 +167,13 @@ fn leaving(path: &Path, extra: i64) -> Option<Rule> {
     let (machine, slot) = (&path.machine, path.machine.get(SP));
     let return_address = machine.load(slot).filter(is_real)?;
     // Where a count of arguments is popped too, the best that is known is the word above the return address's slot.
-    let cfa = slot.filter(is_real).and_then(|slot| slot.plus(8 + extra)).or_else(|| {
-        Chain { loads: return_address.loads.checked_sub(1)?, ..return_address }.plus(8)
-    })?;
+    let cfa = slot
+        .filter(is_real)
+        .and_then(|slot| slot.plus(8 + extra))
+        .or_else(|| Chain { loads: return_address.loads.checked_sub(1)?, ..return_address }.plus(8))?;
     let restored = CALLEE_SAVED.into_iter().filter(|&register| machine.get(register) != Some(Chain::of(register)));
-    let restored = restored.map(|register| (register, machine.get(register).filter(is_real).map_or(Value::Undefined, Value::Chain)));
+    let restored = restored
+        .map(|register| (register, machine.get(register).filter(is_real).map_or(Value::Undefined, Value::Chain)));
     Some(Rule { cfa: Value::Chain(cfa), registers: restored.chain([(PC, Value::Chain(return_address))]).collect() })
 }
 
@@ -189,7 +204,9 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
         }
         if let Some(rule) = leaving(path, extra) {
             found.retain(|known| known.1 != rule || known.0 <= confidence);
-            if !found.iter().any(|known| known.1 == rule) && (found.len() < 4 * MAX_EXITS || confidence == Confidence::Returns) {
+            if !found.iter().any(|known| known.1 == rule)
+                && (found.len() < 4 * MAX_EXITS || confidence == Confidence::Returns)
+            {
                 found.push((confidence, rule));
             }
             if confidence == Confidence::Returns {
@@ -211,18 +228,23 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
 fn entered(machine: &Machine) -> Option<Rule> {
     let entry = Chain::of(SP);
     // Each place whose present content is known, as the frame's own registers will address it.
-    let in_registers = || [SP, FP].into_iter().chain(CALLEE_SAVED).filter_map(|it| Some((Chain::of(it), machine.get(it)?)));
-    let address_now = |address: Chain| in_registers().find_map(|(register, value)| register.plus(address.above(value)?));
-    let in_memory = || machine.stores().iter().filter_map(|(address, value)| Some((address_now(*address)?.load()?, (*value)?)));
+    let in_registers =
+        || [SP, FP].into_iter().chain(CALLEE_SAVED).filter_map(|it| Some((Chain::of(it), machine.get(it)?)));
+    let address_now =
+        |address: Chain| in_registers().find_map(|(register, value)| register.plus(address.above(value)?));
+    let in_memory =
+        || machine.stores().iter().filter_map(|(address, value)| Some((address_now(*address)?.load()?, (*value)?)));
     let cfa = in_registers().chain(in_memory()).find_map(|(place, value)| place.plus(8 - value.above(entry)?))?;
-    let saved = CALLEE_SAVED.into_iter().filter(|&register| machine.get(register) != Some(Chain::of(register))).map(|register| {
-        let mut copies = machine.stores().iter().filter(|(_, value)| *value == Some(Chain::of(register)));
-        let place = copies.find_map(|(address, _)| match address.above(entry) {
-            Some(offset) => Some(Value::AtCfa((offset - 8).try_into().ok()?)),
-            None => Some(Value::Chain(address_now(*address)?.load()?)),
-        });
-        (register, place.unwrap_or(Value::Undefined))
-    });
+    let saved = CALLEE_SAVED.into_iter().filter(|&register| machine.get(register) != Some(Chain::of(register))).map(
+        |register| {
+            let mut copies = machine.stores().iter().filter(|(_, value)| *value == Some(Chain::of(register)));
+            let place = copies.find_map(|(address, _)| match address.above(entry) {
+                Some(offset) => Some(Value::AtCfa((offset - 8).try_into().ok()?)),
+                None => Some(Value::Chain(address_now(*address)?.load()?)),
+            });
+            (register, place.unwrap_or(Value::Undefined))
+        },
+    );
     Some(Rule { cfa: Value::Chain(cfa), registers: saved.chain([(PC, Value::AtCfa(-8))]).collect() })
 }
 

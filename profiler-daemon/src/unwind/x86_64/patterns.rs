@@ -24,7 +24,9 @@ const WINDOW: usize = 16;
 
 /// The bytes that end at `address`. There are fewer at the start of a mapping.
 fn before<'a>(text: &dyn Text, address: u64, buffer: &'a mut [u8; WINDOW]) -> &'a [u8] {
-    let length = (2..=WINDOW).rev().find(|&length| text.read(address.wrapping_sub(length as u64), &mut buffer[..length]) == length);
+    let length = (2..=WINDOW)
+        .rev()
+        .find(|&length| text.read(address.wrapping_sub(length as u64), &mut buffer[..length]) == length);
     &buffer[..length.unwrap_or(0)]
 }
 
@@ -46,10 +48,12 @@ pub fn call_before(text: &dyn Text, address: u64) -> Call {
 }
 
 fn ends_in_indirect_call(bytes: &[u8]) -> bool {
-    (2..=7).filter_map(|length| bytes.get(bytes.len().checked_sub(length)?..)).filter(|tail| tail[0] == 0xff).any(|tail| {
-        let instruction = Decoder::new(64, tail, DecoderOptions::NONE).decode();
-        instruction.flow_control() == FlowControl::IndirectCall && instruction.len() == tail.len()
-    })
+    (2..=7).filter_map(|length| bytes.get(bytes.len().checked_sub(length)?..)).filter(|tail| tail[0] == 0xff).any(
+        |tail| {
+            let instruction = Decoder::new(64, tail, DecoderOptions::NONE).decode();
+            instruction.flow_control() == FlowControl::IndirectCall && instruction.len() == tail.len()
+        },
+    )
 }
 
 /// The role that the bytes around `pc` give it.
@@ -67,7 +71,9 @@ pub fn role_by_bytes(text: &dyn Text, pc: u64, position: Position) -> Role {
         Role::SignalReturn
     } else if is_interrupted {
         Role::Ordinary
-    } else if later.strip_prefix(ENDBR64).unwrap_or(later).starts_with(FIBER_EXIT) && call_before(text, pc) == Call::None {
+    } else if later.strip_prefix(ENDBR64).unwrap_or(later).starts_with(FIBER_EXIT)
+        && call_before(text, pc) == Call::None
+    {
         Role::FiberRoot
     } else if earlier.windows(2).any(|pair| pair == CLEAR_FRAME_POINTER) {
         Role::ClearsFramePointer
@@ -84,8 +90,27 @@ pub fn is_new_thread(registers: &PtRegs) -> bool {
 /// Finds the interrupted registers in the kernel's signal frame, once the handler has popped its return address.
 pub fn signal_frame_rule() -> Rule {
     use X86_64 as X;
-    let order = [X::R8, X::R9, X::R10, X::R11, X::R12, X::R13, X::R14, X::R15, X::RDI, X::RSI, FP, X::RBX, X::RDX, X::RAX, X::RCX, SP, PC];
-    let saved = |(register, index): (Register, i32)| (register, Value::AtCfa(signal_frame::REGISTERS as i32 - 8 + 8 * index));
+    let order = [
+        X::R8,
+        X::R9,
+        X::R10,
+        X::R11,
+        X::R12,
+        X::R13,
+        X::R14,
+        X::R15,
+        X::RDI,
+        X::RSI,
+        FP,
+        X::RBX,
+        X::RDX,
+        X::RAX,
+        X::RCX,
+        SP,
+        PC,
+    ];
+    let saved =
+        |(register, index): (Register, i32)| (register, Value::AtCfa(signal_frame::REGISTERS as i32 - 8 + 8 * index));
     Rule { cfa: Value::Chain(Chain::of(SP)), registers: order.into_iter().zip(0..).map(saved).collect() }
 }
 

@@ -1,0 +1,7 @@
+//! Counts stacks by process and thread, before they have names.
+
+mod batch;
+mod settle;
+
+pub use batch::{Batch, FrameId, RawFrame, Source};
+pub use settle::{Settler, Unwound};

@@ -1,0 +1,127 @@
+//! Settles all that depends on a sample's time: which file each address was in, and which generated body.
+
+use std::sync::{Arc, LazyLock};
+
+use prometheus::IntCounterVec;
+
+use super::batch::{Batch, FrameId};
+use crate::cache::Cache;
+use crate::capture::Sample;
+use crate::metrics;
+use crate::model::{ElfAddress, FileOffset, FrameKind, Line, Location, Module, Truncation};
+use crate::process::{Content, Files, MappedFile, Mapping, Space};
+use crate::runtime::jit::JitNames;
+use crate::unwind::{Frame, Position, Trace};
+
+static TRUNCATIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let reasons = Truncation::ALL.map(Truncation::as_str);
+    metrics::counters("truncations_total", "Stacks that stop short of their root.", "reason", &reasons)
+});
+
+/// A sample with all that was found out about it.
+#[derive(Clone, Copy)]
+pub struct Unwound<'a> {
+    /// The sample. Its snapshot may have been dropped.
+    pub sample: &'a Sample,
+    /// The user's frames, innermost first: those of its trace, or the outer ones of those.
+    pub frames: &'a [Frame],
+    /// Its trace.
+    pub trace: &'a Trace,
+    /// Its process's code at its time.
+    pub space: &'a Space,
+    /// The names of its process's generated code, read since its time.
+    pub names: Option<&'a Arc<JitNames>>,
+}
+
+impl Unwound<'_> {
+    /// Whether it has generated code for which there is no name so far.
+    pub fn lacks_names(&self) -> bool {
+        let Some(names) = self.names.filter(|_| self.trace.has_generated_code) else { return false };
+        let is_generated = |frame: &&Frame| {
+            self.space.find(frame.address()).is_some_and(|it| matches!(it.content(), Content::Generated))
+        };
+        self.frames.iter().filter(is_generated).any(|frame| names.find(frame.address(), self.sample.time).is_none())
+    }
+}
+
+/// Turns traces into stacks of a batch's frames.
+pub struct Settler {
+    files: Arc<Files>,
+    truncated: [Arc<Location>; Truncation::ALL.len()],
+    gap: Arc<Location>,
+    unknown: Arc<Location>,
+    /// Frames in files that could not be read.
+    unreadable: Cache<(Arc<std::path::Path>, FileOffset), Arc<Location>>,
+    stack: Vec<FrameId>,
+}
+
+impl Settler {
+    /// `files` are asked to keep open the files that frames are in.
+    pub fn new(files: Arc<Files>) -> Self {
+        LazyLock::force(&TRUNCATIONS);
+        let marker = |name: String| Arc::new(Location::named(FrameKind::Marker, name));
+        Self {
+            files,
+            truncated: Truncation::ALL.map(|reason| marker(format!("[truncated: {}]", reason.as_str()))),
+            gap: marker("[gap]".into()),
+            unknown: Arc::new(Location::named(FrameKind::Native, "[unknown]")),
+            unreadable: Cache::new("unreadable-frames", 4096),
+            stack: Vec::new(),
+        }
+    }
+
+    /// The stack from the root to the leaf, with the kernel's frames after the user's.
+    pub fn settle(&mut self, batch: &mut Batch, unwound: Unwound<'_>) -> &[FrameId] {
+        self.stack.clear();
+        if let Some(reason) = unwound.trace.truncation {
+            TRUNCATIONS.with_label_values(&[reason.as_str()]).inc();
+            self.stack.push(batch.named_frame(&self.truncated[reason as usize]));
+        }
+        let mut last: Option<(&Mapping, Content<'_>)> = None;
+        for frame in unwound.frames.iter().rev() {
+            let address = frame.address();
+            last = last.filter(|(mapping, _)| (mapping.start..mapping.end).contains(&address));
+            last = last.or_else(|| unwound.space.find(address).map(|mapping| (mapping, mapping.content())));
+            let id = match (last, unwound.names) {
+                _ if frame.position == Position::Gap => batch.named_frame(&self.gap),
+                (Some((mapping, Content::Elf(loaded, bias))), _) => {
+                    let place = (&unwound.sample.head.task).into();
+                    batch.file_frame(mapping, loaded, ElfAddress(address.wrapping_sub(bias)), place, &self.files)
+                }
+                (Some((mapping, Content::Unopened(file) | Content::Spoilt(file))), _) => {
+                    batch.named_frame(&self.unreadable_frame(file, mapping.offset_of(address)))
+                }
+                (Some((_, Content::Generated)), Some(names)) => match names.find(address, unwound.sample.time) {
+                    Some(location) => batch.named_frame(&location),
+                    None => batch.generated_frame(names, address),
+                },
+                (Some((_, Content::Generated)), None) => batch.named_frame(JitNames::unnamed()),
+                // Where a crash jumped to is worth knowing, and is no secret of a live process.
+                (None, _) if unwound.sample.is_crash() => {
+                    batch.named_frame(&Arc::new(Location::named(FrameKind::Native, format!("{:#x}", frame.pc))))
+                }
+                (None, _) => batch.named_frame(&self.unknown),
+            };
+            self.stack.push(id);
+        }
+        for (depth, address) in unwound.sample.kernel_frames.iter().enumerate().rev() {
+            self.stack.push(batch.kernel_frame(address.wrapping_sub((depth > 0).into())));
+        }
+        if self.stack.is_empty() {
+            self.stack.push(batch.named_frame(&self.unknown));
+        }
+        &self.stack
+    }
+
+    fn unreadable_frame(&mut self, file: &MappedFile, offset: FileOffset) -> Arc<Location> {
+        let key = (file.path().into(), offset);
+        self.unreadable.get(&key).unwrap_or_else(|| {
+            let module = Module { path: file.path().to_string_lossy().into_owned(), build_id: String::new() };
+            let lines = vec![Line::bare(format!("{}+{:#x}", module.file_name(), offset.0))];
+            let location =
+                Arc::new(Location { kind: FrameKind::Native, module: Some(Arc::new(module)), offset: offset.0, lines });
+            self.unreadable.insert(key, location.clone());
+            location
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! Turns the snapshots of a dying process into one report, on the fault that began its death.
+
+mod fold;
+mod origin;
+mod signal;
+mod tracker;
+
+pub use tracker::{Crashes, Unnamed};

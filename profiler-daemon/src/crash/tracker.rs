@@ -1,0 +1,121 @@
+//! Picks one snapshot of each dying process. Several threads may fault at once, or pass a signal on.
+
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use prometheus::IntCounterVec;
+
+use super::fold::{Step, fold};
+use super::{origin, signal};
+use crate::aggregate::{Batch, Settler, Unwound};
+use crate::cache::Cache;
+use crate::capture::{monotonic_nanos, wall_time};
+use crate::metrics;
+use crate::model::{CrashFrame, CrashReport, FrameKind, Location, ProcessId, ProcessInfo};
+use crate::process::{Content, task_name};
+
+/// How long a process that was merely sent its signal is given for the thread that faulted to show up.
+const GATHER_NANOS: u64 = 200_000_000;
+
+static CRASHES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    metrics::counters("crashes_total", "Processes that died of a fault.", "signal", &signal::all_names())
+});
+
+/// A report whose frames have no names yet.
+pub struct Unnamed {
+    /// The frames.
+    pub batch: Batch,
+    steps: Vec<Step>,
+    report: CrashReport,
+}
+
+impl Unnamed {
+    /// Whose crash it is.
+    pub fn process(&self) -> &Arc<ProcessInfo> {
+        &self.report.process
+    }
+
+    /// Counts the crash, whether or not there will be a report.
+    pub fn count(&self) {
+        CRASHES.with_label_values(&[&self.report.signal]).inc();
+    }
+
+    /// The report, given the name of each of the batch's frames.
+    pub fn named(self, process: Arc<ProcessInfo>, names: &[Arc<Location>]) -> CrashReport {
+        let frame = |step: &Step| match *step {
+            Step::At(id) => CrashFrame::At(names[id as usize].clone()),
+            Step::Repeat { cycle, times } => CrashFrame::Repeat { cycle, times },
+            Step::Omitted(count) => {
+                CrashFrame::At(Arc::new(Location::named(FrameKind::Marker, format!("[{count} frames left out]"))))
+            }
+        };
+        CrashReport { process, frames: self.steps.iter().map(frame).collect(), ..self.report }
+    }
+}
+
+/// The crashes that are not reported yet.
+pub struct Crashes {
+    /// With the time until which a better snapshot is awaited.
+    pending: HashMap<ProcessId, (Unnamed, u64)>,
+    reported: Cache<ProcessId, ()>,
+}
+
+impl Default for Crashes {
+    fn default() -> Self {
+        LazyLock::force(&CRASHES);
+        Self { pending: HashMap::default(), reported: Cache::new("crashed-processes", 1024) }
+    }
+}
+
+impl Crashes {
+    /// Considers one thread of a dying process.
+    pub fn add(&mut self, settler: &mut Settler, process: &Arc<ProcessInfo>, unwound: Unwound<'_>) {
+        let Some(origin) = origin::find(unwound.sample, unwound.trace) else { return };
+        let has_better = self.pending.get(&process.id).is_some_and(|(_, due)| *due == 0 || !origin.is_telling);
+        if has_better || self.reported.get(&process.id).is_some() {
+            return;
+        }
+        let mut batch = Batch::default();
+        let frames = unwound.frames.get(origin.frame..).unwrap_or_default();
+        let mut stack = settler.settle(&mut batch, Unwound { frames, ..unwound }).to_vec();
+        stack.reverse();
+
+        let in_file = |address: u64| match unwound.space.find(address)?.content() {
+            Content::Elf(loaded, bias) => {
+                Some(format!("{}+{:#x}", loaded.module.file_name(), address.wrapping_sub(bias)))
+            }
+            _ => None,
+        };
+        let ((signal, code), head) = (signal::names(&origin.fault), &unwound.sample.head);
+        let report = CrashReport {
+            time: wall_time(origin.fault.time).min(Timestamp::now()),
+            signal: signal.to_owned(),
+            code,
+            fault_address: signal::address(&origin.fault)
+                .map(|address| in_file(address).unwrap_or_else(|| format!("{address:#x}"))),
+            process: process.clone(),
+            tid: head.task.tid,
+            thread: task_name(&head.thread_name),
+            outcome: unwound.trace.outcome(),
+            frames: Vec::new(),
+        };
+        // `abort` signals its own thread, so only a signal to the whole process can have landed on the wrong one.
+        let due =
+            if origin.is_telling || origin.fault.code == libc::SI_TKILL { 0 } else { monotonic_nanos() + GATHER_NANOS };
+        self.pending.insert(process.id, (Unnamed { batch, steps: fold(&stack), report }, due));
+    }
+
+    /// Takes out the reports that are due at `now`.
+    pub fn take_due(&mut self, now: u64) -> Vec<Unnamed> {
+        let mut due: Vec<_> = self.pending.extract_if(|_, (_, due)| *due <= now).map(|(_, (crash, _))| crash).collect();
+        due.sort_by_key(|crash| crash.report.time);
+        due.iter().for_each(|crash| self.reported.insert(crash.report.process.id, ()));
+        due
+    }
+
+    /// Whether any report is waiting.
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+}

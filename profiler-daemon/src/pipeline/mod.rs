@@ -1,0 +1,139 @@
+//! Wires the stages together, for `run` and `record` alike.
+//!
+//! The sampling thread drains the rings and unwinds from caches. What would need I/O goes to loader threads. About
+//! once a second it hands a batch to the naming thread, which gives a [`Slice`] to the [`Sink`].
+
+mod jobs;
+mod loaders;
+mod naming;
+mod output;
+mod rooms;
+mod router;
+mod sampling;
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::Result;
+use rustix::event::EventfdFlags;
+use tokio::sync::oneshot;
+
+pub use crate::capture::Totals;
+use crate::capture::{self, Capture, CgroupFilter, Selection, monotonic_nanos};
+use crate::labels::Labeler;
+use crate::model::{CrashReport, Slice};
+use crate::process::Files;
+use crate::symbolize;
+
+/// What to sample, and how.
+pub struct Options {
+    /// Samples a second on each CPU.
+    pub frequency: u32,
+    /// Which tasks.
+    pub selection: Selection,
+    /// The first value of what [`Handle::set_cgroup_filter`] sets.
+    pub cgroup_filter: CgroupFilter,
+    /// Where names come from.
+    pub symbols: symbolize::Options,
+    /// Adds labels to processes, or excludes them.
+    pub labeler: Arc<Labeler>,
+    /// Whether to report crashes.
+    pub crashes: bool,
+    /// Whether all slices make one profile. Stacks can then wait until the end for a runtime to name its code.
+    pub one_shot: bool,
+}
+
+/// Takes the results, on the naming thread. It must be quick.
+pub trait Sink: Send + 'static {
+    /// The samples of about a second.
+    fn slice(&mut self, slice: Slice);
+    /// A process has died of a fault.
+    fn crash(&mut self, report: CrashReport);
+}
+
+/// What the sampling thread can be told.
+enum Message {
+    Flush(oneshot::Sender<()>),
+    Filter(CgroupFilter),
+    Finished(Box<jobs::Finished>),
+    Stop,
+}
+
+/// A way to reach a running pipeline from any thread.
+#[derive(Clone)]
+pub struct Handle {
+    messages: mpsc::Sender<Message>,
+    bell: Arc<OwnedFd>,
+    /// When the sampling thread last began a round.
+    heartbeat: Arc<AtomicU64>,
+}
+
+impl Handle {
+    fn send(&self, message: Message) {
+        if self.messages.send(message).is_ok() {
+            let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+        }
+    }
+
+    /// Ends the current slice. The answer comes when every sample taken before this call has reached the sink.
+    pub fn flush(&self) -> oneshot::Receiver<()> {
+        let (sender, receiver) = oneshot::channel();
+        self.send(Message::Flush(sender));
+        receiver
+    }
+
+    /// Replaces the filter that the kernel applies on top of the selection.
+    pub fn set_cgroup_filter(&self, filter: CgroupFilter) {
+        self.send(Message::Filter(filter));
+    }
+
+    /// How long ago the sampling thread last went round. It does so at least once a second.
+    pub fn stalled_for(&self) -> Duration {
+        Duration::from_nanos(monotonic_nanos().saturating_sub(self.heartbeat.load(Ordering::Relaxed)))
+    }
+
+    /// The account of samples so far.
+    pub fn totals(&self) -> Totals {
+        capture::totals()
+    }
+}
+
+/// The running threads.
+pub struct Pipeline {
+    handle: Handle,
+    threads: [JoinHandle<()>; 2],
+}
+
+impl Pipeline {
+    /// Starts to sample.
+    pub fn start(options: Options, sink: impl Sink) -> Result<Self> {
+        let capture = Capture::start(options.frequency, &options.selection, &options.cgroup_filter, options.crashes)?;
+        let (messages, inbox) = mpsc::channel();
+        let bell = Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let handle = Handle { messages, bell, heartbeat: Arc::new(monotonic_nanos().into()) };
+        let files = Arc::new(Files::default());
+        let (queue, naming) = naming::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink)?;
+        let router = router::Router::new(&options, files, queue, handle.clone());
+        let sampling = sampling::Sampling::new(capture, router, handle.clone(), inbox);
+        let sampling = std::thread::Builder::new().name("sampling".into()).spawn(|| sampling.run())?;
+        Ok(Self { handle, threads: [sampling, naming] })
+    }
+
+    /// A way to reach it.
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Stops sampling, and blocks until every sample has reached the sink.
+    pub fn stop(self) {
+        self.handle.send(Message::Stop);
+        for thread in self.threads {
+            if thread.join().is_err() {
+                tracing::error!("a thread of the pipeline has panicked, and samples are missing");
+            }
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! The naming thread: gives each new frame its name once, and hands slices and crash reports to the sink.
+
+use std::sync::{Arc, LazyLock, mpsc};
+use std::thread::JoinHandle;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use prometheus::IntGauge;
+use tokio::sync::oneshot;
+
+use super::Sink;
+use crate::aggregate::{Batch, RawFrame, Source};
+use crate::binary::OpenBinary;
+use crate::cache::Cache;
+use crate::capture::{Loss, count_kept, count_lost};
+use crate::crash::Unnamed;
+use crate::labels::Labeler;
+use crate::metrics;
+use crate::model::{CrashFrame, ElfAddress, FrameKind, Line, Location, Slice, StackCount};
+use crate::process::{Content, Files, Loaded, task_name};
+use crate::runtime::jit::JitNames;
+use crate::symbolize::{self, Errands, Symbolizer};
+
+/// Batches that would take the queue past this are dropped, and counted.
+const MAX_QUEUE_BYTES: i64 = 32 << 20;
+/// A name takes some 250 bytes.
+const MAX_NAMES: usize = 48 * 1024;
+const REOPEN_SECONDS: u32 = 3;
+/// A crash loop gets a line in the log every so many seconds.
+const CRASH_LOG_SECONDS: i64 = 10;
+
+static QUEUED: LazyLock<IntGauge> =
+    LazyLock::new(|| metrics::gauge("naming_queue_bytes", "Memory of the stacks that wait for names."));
+
+/// Something to name.
+pub enum Work {
+    Slice { start: Timestamp, end: Timestamp, batches: Box<[Batch; 2]>, waiters: Vec<oneshot::Sender<()>> },
+    Crash(Box<Unnamed>),
+}
+
+impl Work {
+    fn size(&self) -> i64 {
+        match self {
+            Self::Slice { batches, .. } => batches.iter().map(Batch::size).sum::<usize>() as i64,
+            Self::Crash(crash) => crash.batch.size() as i64,
+        }
+    }
+}
+
+/// The way to the naming thread, which ends when this is dropped and all is named.
+pub struct Queue(mpsc::Sender<Work>);
+
+impl Queue {
+    /// Never blocks.
+    pub fn push(&self, mut work: Work) {
+        if QUEUED.get() + work.size() > MAX_QUEUE_BYTES {
+            match &mut work {
+                Work::Crash(crash) => return crash.count(),
+                Work::Slice { batches, .. } => {
+                    let dropped = std::mem::take(&mut **batches);
+                    count_lost(
+                        Loss::QueueFull,
+                        dropped.iter().flat_map(Batch::counts).map(|(count, _)| count.samples).sum(),
+                    );
+                }
+            }
+        }
+        QUEUED.add(work.size());
+        let _ = self.0.send(work);
+    }
+}
+
+/// Starts the thread.
+pub fn start(
+    options: symbolize::Options,
+    labeler: Arc<Labeler>,
+    files: Arc<Files>,
+    mut sink: impl Sink,
+) -> std::io::Result<(Queue, JoinHandle<()>)> {
+    let (sender, receiver) = mpsc::channel::<Work>();
+    QUEUED.set(0);
+    let thread = std::thread::Builder::new().name("naming".into()).spawn(move || {
+        let (names, logged) = (Cache::new("names", MAX_NAMES), Cache::new("crash-log", 256));
+        let mut namer =
+            Namer { symbolizer: Symbolizer::new(options), names, files, errands: Errands::default(), labeler, logged };
+        for work in receiver {
+            let size = work.size();
+            namer.work(work, &mut sink);
+            QUEUED.sub(size);
+        }
+    })?;
+    Ok((Queue(sender), thread))
+}
+
+struct Namer {
+    symbolizer: Symbolizer,
+    /// By [`Loaded::name_id`] and address. The kernel's id is 0.
+    names: Cache<(u64, u64), Arc<Location>>,
+    files: Arc<Files>,
+    errands: Errands,
+    labeler: Arc<Labeler>,
+    /// When each program's crash was last logged.
+    logged: Cache<String, i64>,
+}
+
+impl Namer {
+    fn work(&mut self, work: Work, sink: &mut impl Sink) {
+        match work {
+            Work::Slice { start, end, batches, waiters } => {
+                let mut stacks = Vec::new();
+                batches.into_iter().for_each(|batch| self.name_stacks(&batch, &mut stacks));
+                sink.slice(Slice { start, end, stacks });
+                waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
+                if self.symbolizer.tidy() {
+                    self.names = Cache::new("names", MAX_NAMES);
+                }
+            }
+            Work::Crash(crash) => {
+                let Some(process) = self.labeler.enrich(crash.process()) else { return };
+                let names = self.name_frames(&crash.batch);
+                crash.count();
+                let report = crash.named(process, &names);
+                let second = report.time.as_second();
+                if self
+                    .logged
+                    .get(&report.process.exe)
+                    .is_none_or(|last| second.abs_diff(last) >= CRASH_LOG_SECONDS as u64)
+                {
+                    self.logged.insert(report.process.exe.clone(), second);
+                    let place = report
+                        .frames
+                        .first()
+                        .and_then(|frame| if let CrashFrame::At(at) = frame { at.lines.last() } else { None });
+                    let (process, function) = (&report.process, place.map_or("", |line| &line.function));
+                    tracing::warn!(
+                        "process {} ({:?}) crashed with {} in {function:?}",
+                        process.pid,
+                        process.comm,
+                        report.signal
+                    );
+                }
+                sink.crash(report);
+            }
+        }
+    }
+
+    fn name_stacks(&mut self, batch: &Batch, stacks: &mut Vec<StackCount>) {
+        let names = self.name_frames(batch);
+        let processes: HashMap<_, _> =
+            batch.processes.iter().filter_map(|(id, info)| Some((*id, self.labeler.enrich(info)?))).collect();
+        let mut threads = HashMap::<_, Arc<str>>::default();
+        let mut stack = Vec::new();
+        for (count, ids) in batch.counts() {
+            let Some(process) = processes.get(&count.process) else {
+                count_lost(Loss::Excluded, count.samples);
+                continue;
+            };
+            stack.extend(ids.iter().map(|&id| names[id as usize].clone()));
+            stack.dedup_by(|frame, before| Arc::ptr_eq(frame, before) && Arc::ptr_eq(frame, JitNames::unnamed()));
+            count_kept(count.outcome, count.samples);
+            stacks.push(StackCount {
+                process: process.clone(),
+                thread: threads.entry(count.thread).or_insert_with(|| task_name(&count.thread).into()).clone(),
+                stack: stack.drain(..).collect(),
+                outcome: count.outcome,
+                samples: count.samples,
+                cpu_nanos: count.nanos,
+            });
+        }
+    }
+
+    /// The name of each of the batch's frames.
+    fn name_frames(&mut self, batch: &Batch) -> Vec<Arc<Location>> {
+        let mut wanted = vec![(Vec::new(), Vec::new()); batch.sources.len()];
+        let mut names = Vec::with_capacity(batch.frames.len());
+        for frame in &batch.frames {
+            let name = match frame {
+                RawFrame::Named(location) => Some(location.clone()),
+                RawFrame::Generated(names, address) => names.find(*address, u64::MAX),
+                RawFrame::Kernel(address) => Some(self.names.get(&(0, *address)).unwrap_or_else(|| {
+                    let location = self.symbolizer.name_kernel(*address);
+                    self.names.insert((0, *address), location.clone());
+                    location
+                })),
+                RawFrame::File(source, address) => {
+                    let known =
+                        loaded(&batch.sources[*source]).and_then(|loaded| self.names.get(&(loaded.name_id, address.0)));
+                    if known.is_none() {
+                        wanted[*source].0.push(names.len());
+                        wanted[*source].1.push(*address);
+                    }
+                    known
+                }
+            };
+            names.push(name.unwrap_or_else(|| JitNames::unnamed().clone()));
+        }
+        for (source, (indexes, addresses)) in
+            batch.sources.iter().zip(wanted).filter(|(_, wanted)| !wanted.0.is_empty())
+        {
+            indexes
+                .into_iter()
+                .zip(self.name_addresses(source, &addresses))
+                .for_each(|(index, name)| names[index] = name);
+        }
+        names
+    }
+
+    fn name_addresses(&mut self, source: &Source, addresses: &[ElfAddress]) -> Vec<Arc<Location>> {
+        let Some(loaded) = loaded(source) else { return Vec::new() };
+        // Also for a file that is open, this finds out whether it has been rewritten since.
+        let (files, again) = (self.files.clone(), source.clone());
+        let Some(handle) = self.errands.run(REOPEN_SECONDS, move || files.open(&again.mapping, &again.place)).flatten()
+        else {
+            let bare = |address: &ElfAddress| {
+                let lines = vec![Line::bare(format!("{}+{:#x}", loaded.module.file_name(), address.0))];
+                Arc::new(Location {
+                    kind: FrameKind::Native,
+                    module: Some(loaded.module.clone()),
+                    offset: address.0,
+                    lines,
+                })
+            };
+            return addresses.iter().map(bare).collect();
+        };
+        let (fingerprint, module) = (loaded.binary.fingerprint, loaded.module.clone());
+        let names = self.symbolizer.name_file(
+            &OpenBinary { fingerprint, module, file: handle.file.clone(), root: handle.root.clone() },
+            addresses,
+        );
+        addresses
+            .iter()
+            .zip(&names)
+            .for_each(|(address, name)| self.names.insert((loaded.name_id, address.0), name.clone()));
+        names
+    }
+}
+
+fn loaded(source: &Source) -> Option<&Loaded> {
+    if let Content::Elf(loaded, _) = source.mapping.content() { Some(loaded) } else { None }
+}

@@ -1,0 +1,119 @@
+//! Gathers settled samples into batches, and cuts those into slices on the wall clock's seconds.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::oneshot;
+
+use super::naming::{Queue, Work};
+use crate::aggregate::{Batch, Settler, Unwound};
+use crate::capture::{monotonic_nanos, wall_time};
+use crate::crash::Crashes;
+use crate::model::{ProcessInfo, WINDOW};
+use crate::process::Files;
+
+/// A batch of this size is passed on before its second is over.
+const MAX_BATCH_BYTES: usize = 4 << 20;
+/// Stacks that wait for their runtime's names go without once they take this much.
+const MAX_LATE_BYTES: usize = 16 << 20;
+/// A greater difference between the two clocks is a step of the wall clock.
+const CLOCK_STEP: SignedDuration = SignedDuration::from_millis(100);
+
+/// The open slice.
+pub struct Output {
+    settler: Settler,
+    batch: Batch,
+    /// Stacks with generated code that has no name yet. They wait for the end of their window, or of a recording.
+    late: Batch,
+    one_shot: bool,
+    crashes: Crashes,
+    queue: Queue,
+    start: Timestamp,
+    /// When the slice is due to end, on both clocks.
+    end: (Timestamp, u64),
+}
+
+/// The first whole second after `start`, which is `time` on the samples' clock.
+fn next_second(start: Timestamp, time: u64) -> (Timestamp, u64) {
+    let rest = 1_000_000_000 - start.subsec_nanosecond().unsigned_abs();
+    (start.saturating_add(SignedDuration::from_nanos(rest.into())).unwrap_or(start), time + u64::from(rest))
+}
+
+impl Output {
+    pub fn new(files: Arc<Files>, queue: Queue, one_shot: bool) -> Self {
+        let (start, now) = (Timestamp::now(), monotonic_nanos());
+        let (batch, late, crashes) = (Batch::default(), Batch::default(), Crashes::default());
+        Self {
+            settler: Settler::new(files),
+            batch,
+            late,
+            one_shot,
+            crashes,
+            queue,
+            start,
+            end: next_second(start, now),
+        }
+    }
+
+    /// Adds a sample or a crash.
+    pub fn add(&mut self, process: &Arc<ProcessInfo>, unwound: Unwound<'_>, lacks_names: bool) {
+        if unwound.sample.is_crash() {
+            return self.crashes.add(&mut self.settler, process, unwound);
+        }
+        let (batch, head) = (if lacks_names { &mut self.late } else { &mut self.batch }, &unwound.sample.head);
+        let stack = self.settler.settle(batch, unwound);
+        batch.add(process, head.thread_name, unwound.trace.outcome(), stack, head.period);
+        if self.batch.size() > MAX_BATCH_BYTES || self.late.size() > MAX_LATE_BYTES {
+            self.cut(unwound.sample.time, self.late.size() > MAX_LATE_BYTES, Vec::new());
+        }
+    }
+
+    /// Replaces a process's description in the samples that are still here.
+    pub fn update_process(&mut self, process: &Arc<ProcessInfo>) {
+        self.batch.update_process(process);
+        self.late.update_process(process);
+    }
+
+    /// When the open slice is due to end.
+    pub fn due(&self) -> u64 {
+        self.end.1
+    }
+
+    /// Ends the slices that are over at `time`.
+    pub fn pass(&mut self, time: u64) {
+        while time >= self.end.1 {
+            let ends_window = self.end.0.as_second().unsigned_abs().is_multiple_of(WINDOW.as_secs());
+            self.cut(self.end.1, ends_window && !self.one_shot, Vec::new());
+        }
+    }
+
+    /// Passes on the crashes that are due at `now`, and returns whether others wait.
+    pub fn report_crashes(&mut self, now: u64) -> bool {
+        self.crashes.take_due(now).into_iter().for_each(|crash| self.queue.push(Work::Crash(Box::new(crash))));
+        !self.crashes.is_empty()
+    }
+
+    /// Ends the slice at `time`, and answers `waiters` once it has reached the sink.
+    pub fn flush(&mut self, time: u64, is_last: bool, waiters: Vec<oneshot::Sender<()>>) {
+        self.pass(time);
+        self.report_crashes(u64::MAX);
+        self.cut(time, is_last || !self.one_shot, waiters);
+    }
+
+    fn cut(&mut self, time: u64, with_late: bool, waiters: Vec<oneshot::Sender<()>>) {
+        let early = SignedDuration::from_nanos(self.end.1.saturating_sub(time) as i64);
+        let end = self.end.0.saturating_sub(early).unwrap_or(self.start).max(self.start);
+        let batches = [
+            std::mem::take(&mut self.batch),
+            if with_late { std::mem::take(&mut self.late) } else { Batch::default() },
+        ];
+        self.queue.push(Work::Slice { start: self.start, end, batches: Box::new(batches), waiters });
+        if time >= self.end.1 {
+            let wall = wall_time(time);
+            self.start = if wall.duration_since(end).abs() > CLOCK_STEP { wall } else { end };
+            self.end = next_second(self.start, time);
+        } else {
+            self.start = end;
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! Sends each sample on its way: straight into a batch if the caches suffice, and otherwise by way of a loader.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use profiler_common::{Guide, Task, flag};
+
+use super::jobs::{self, Finished, Job};
+use super::loaders::Loaders;
+use super::naming::Queue;
+use super::output::Output;
+use super::rooms::{Flight, Rooms, Waiting};
+use super::{Handle, Message, Options};
+use crate::aggregate::Unwound;
+use crate::capture::{Change, Consumer, Sample, Selection, UserFrames, monotonic_nanos};
+use crate::process::{self, Files, Processes, Serial, Space, Whereabouts};
+use crate::runtime::jit::{self, JitNames};
+use crate::unwind::{Access, Guides, Knowledge, Trace};
+
+/// Processes from before our start that are read at once. The rest wait, so that sampled ones come first.
+const MAX_BACKGROUND_JOBS: usize = 4;
+/// After lost records all processes are read again, but only every so many seconds.
+const RESCAN_TICKS: u64 = 30;
+/// Every so many seconds the unwinder's short-lived caches age.
+const AGE_TICKS: u64 = 10;
+
+/// The sampling thread's state, apart from the kernel's side.
+pub struct Router {
+    pub output: Output,
+    pub rooms: Rooms,
+    /// For the kernel, by thread.
+    pub new_guides: Vec<(u32, Guide)>,
+    processes: Processes,
+    names: HashMap<Serial, Arc<JitNames>>,
+    guides: Guides,
+    knowledge: Arc<Knowledge>,
+    files: Arc<Files>,
+    loaders: Loaders,
+    handle: Handle,
+    selection: Selection,
+    /// Processes to read before they are sampled: a crash gives no time to do it then.
+    unread: Vec<u32>,
+    wants_rescan: bool,
+    ticks: u64,
+    trace: Trace,
+    /// Held by the job that closes idle files, so that there is one such job at a time.
+    tidying: Arc<()>,
+}
+
+impl Router {
+    pub fn new(options: &Options, files: Arc<Files>, queue: Queue, handle: Handle) -> Self {
+        Rooms::declare_metrics();
+        JitNames::unnamed();
+        Self {
+            output: Output::new(files.clone(), queue, options.one_shot),
+            rooms: Rooms::default(),
+            new_guides: Vec::new(),
+            processes: Processes::default(),
+            names: HashMap::default(),
+            guides: Guides::default(),
+            knowledge: Arc::new(Knowledge::new(options.symbols.debug_dirs.clone())),
+            files,
+            loaders: Loaders::default(),
+            handle,
+            selection: options.selection.clone(),
+            unread: process::selected_pids(&options.selection),
+            wants_rescan: false,
+            ticks: 0,
+            trace: Trace::default(),
+            tidying: Arc::default(),
+        }
+    }
+
+    /// Finds the process of a task in user code, and notes what a loader should do for it. It returns whether the
+    /// task's samples must wait for that.
+    fn meet(&mut self, task: &Task) -> (Serial, bool) {
+        let serial = self.processes.identify(task);
+        let Some(process) = self.processes.get(serial) else { return (serial, false) };
+        let place = |task: Task| (task.root, task.cgroup, task.cgroup_set);
+        // An exiting thread has no root any more, and its process has not moved.
+        let has_moved = process.task.is_none_or(|known| task.root != 0 && place(known) != place(*task));
+        if has_moved || task.root != 0 {
+            process.task = Some(*task);
+        }
+        if has_moved || process.incomplete || process.has_unopened() {
+            self.rooms.of(serial).wants_survey |= has_moved;
+        }
+        (serial, process.incomplete || self.rooms.all.get(&serial).is_some_and(|room| room.wants_survey))
+    }
+
+    fn route(&mut self, sample: &mut Sample, mut user_frames: Option<UserFrames<'_>>) {
+        let (serial, must_wait) = if sample.has(flag::USER) {
+            self.meet(&sample.head.task)
+        } else {
+            (self.processes.by_pid(sample.head.task.pid), false)
+        };
+        let Some(space) = self.processes.get(serial).map(|process| process.space.clone()) else { return };
+        let mut trace = std::mem::take(&mut self.trace);
+        let mut fetch = |sample: &mut Sample| user_frames.as_mut().is_some_and(|frames| frames.fetch(sample));
+        let mut is_unwound = !must_wait && jobs::unwind(&self.knowledge, &space, sample, Access::Cached, &mut trace);
+        if is_unwound && trace.missing.is_some() && fetch(sample) {
+            is_unwound = jobs::unwind(&self.knowledge, &space, sample, Access::Cached, &mut trace);
+        }
+        if is_unwound {
+            self.unwound(serial, sample, &space, &trace, false);
+        } else {
+            fetch(sample);
+            self.wait(serial, sample, space, false);
+        }
+        self.trace = trace;
+    }
+
+    /// Makes a sample wait for a loader to unwind it. If it may not, it gets what the caches can give.
+    fn wait(&mut self, serial: Serial, sample: &Sample, space: Arc<Space>, is_surveyed: bool) {
+        if self.rooms.admits(serial, sample.size()) {
+            self.rooms.add(serial, Waiting { sample: Arc::new(sample.clone()), space, trace: None, is_surveyed });
+        } else {
+            self.give_up(serial, sample, &space, None);
+        }
+    }
+
+    fn give_up(&mut self, serial: Serial, sample: &Sample, space: &Space, trace: Option<Trace>) {
+        let trace = trace.unwrap_or_else(|| {
+            let mut trace = Trace::default();
+            jobs::unwind(&self.knowledge, space, sample, Access::GiveUp, &mut trace);
+            trace.truncation = trace.truncation.map(|_| crate::model::Truncation::Timeout);
+            trace
+        });
+        self.settle(serial, sample, space, &trace);
+    }
+
+    fn unwound(&mut self, serial: Serial, sample: &Sample, space: &Arc<Space>, trace: &Trace, is_surveyed: bool) {
+        if trace.has_unknown_code
+            && !is_surveyed
+            && self.processes.get(serial).is_some_and(|process| process.request_reread(monotonic_nanos()))
+        {
+            return self.wait(serial, sample, space.clone(), true);
+        }
+        self.new_guides.extend(self.guides.learn(sample, trace).map(|guide| (sample.head.task.tid, guide)));
+        let has_names =
+            !trace.has_generated_code || self.names.get(&serial).is_some_and(|names| names.is_read_since(sample.time));
+        if has_names || !self.rooms.admits(serial, 0) {
+            return self.settle(serial, sample, space, trace);
+        }
+        let sample = Arc::new(sample.without_stack());
+        self.rooms.add(serial, Waiting { sample, space: space.clone(), trace: Some(trace.clone()), is_surveyed: true });
+    }
+
+    fn settle(&mut self, serial: Serial, sample: &Sample, space: &Space, trace: &Trace) {
+        let Some(process) = self.processes.get(serial) else { return };
+        let names = self.names.get(&serial).filter(|_| trace.has_generated_code);
+        let unwound = Unwound { sample, frames: &trace.frames, trace, space, names };
+        let lacks_names = unwound.lacks_names();
+        if lacks_names && !process.has_hint() && names.is_some_and(|names| names.is_empty()) {
+            process.set_hint(Some(jit::hint(space)));
+        }
+        self.output.add(process.describe(sample), unwound, lacks_names);
+    }
+
+    /// Starts a job for each process that needs one and has none. It returns whether any job waits for a thread.
+    pub fn dispatch(&mut self) -> bool {
+        while self.rooms.all.len() < MAX_BACKGROUND_JOBS
+            && let Some(pid) = self.unread.pop()
+        {
+            self.rooms.of(self.processes.by_pid(pid));
+        }
+        self.rooms.all.retain(|&serial, room| {
+            let (None, Some(process)) = (&room.flight, self.processes.get(serial)) else {
+                return room.flight.is_some();
+            };
+            if room.waiting.is_empty()
+                && !room.wants_survey
+                && !room.wants_names
+                && !process.incomplete
+                && !process.has_unopened()
+            {
+                return false;
+            }
+            // Mappings from `/proc` are checked against the side-band records before any sample is unwound with them.
+            let covered = if process.incomplete { &[][..] } else { &room.waiting[..] };
+            let raw = covered.iter().filter(|waiting| waiting.trace.is_none());
+            let wants_names = room.wants_names || covered.iter().any(|waiting| waiting.trace.is_some());
+            let job = Job {
+                serial,
+                place: process.task.as_ref().map_or(Whereabouts::of_pid(process.pid), Whereabouts::from),
+                survey: (room.wants_survey || process.incomplete).then_some(process.incomplete),
+                unopened: process.take_unopened(),
+                samples: raw.map(|waiting| (waiting.sample.clone(), waiting.space.clone())).collect(),
+                names: process.task.map(|task| {
+                    (self.names.entry(serial).or_default().clone(), task, process.space.clone(), wants_names)
+                }),
+            };
+            room.flight =
+                Some(Flight { covers: covered.len(), ticks: 0, serves: (room.wants_survey, room.wants_names) });
+            let (files, knowledge, handle) = (self.files.clone(), self.knowledge.clone(), self.handle.clone());
+            self.loaders.submit(move || handle.send(Message::Finished(Box::new(job.run(&files, &knowledge)))));
+            true
+        });
+        self.loaders.grow_if_needed()
+    }
+
+    /// The PID of the process that a job was for.
+    pub fn pid_of(&mut self, finished: &Finished) -> u32 {
+        self.processes.get(finished.serial).map_or(0, |process| process.pid)
+    }
+
+    /// Takes in a job's result. `upcoming` are the changes to its process that have not been applied yet.
+    pub fn finish(&mut self, finished: Finished, upcoming: &[Change]) {
+        let (serial, room) = (finished.serial, self.rooms.of(finished.serial));
+        let Some(flight) = room.flight.take() else { return };
+        room.wants_survey &= !flight.serves.0;
+        room.wants_names &= !flight.serves.1;
+        if let Some(survey) = finished.survey {
+            let oldest = room.waiting.iter().map(|waiting| waiting.sample.time).min().unwrap_or(u64::MAX);
+            self.processes.absorb(
+                serial,
+                survey,
+                upcoming,
+                oldest,
+                room.waiting.iter_mut().map(|waiting| &mut waiting.space),
+            );
+        }
+        if let Some(process) = self.processes.get(serial) {
+            if process.has_hint() && self.names.get(&serial).is_some_and(|names| !names.is_empty()) {
+                process.set_hint(None);
+            }
+            process.latest_info().iter().for_each(|info| self.output.update_process(info));
+        }
+        let mut traces = finished.traces.into_iter();
+        for Waiting { sample, space, trace, is_surveyed } in self.rooms.take(serial, flight.covers) {
+            match trace {
+                Some(trace) => self.settle(serial, &sample, &space, &trace),
+                None => self.unwound(serial, &sample, &space, &traces.next().unwrap_or_default(), is_surveyed),
+            }
+        }
+    }
+
+    /// The duties of each second. Samples up to `read_until` have been handed over.
+    pub fn tick(&mut self, read_until: u64) {
+        self.ticks += 1;
+        for serial in self.rooms.tick() {
+            tracing::warn!(
+                "a file or the memory of process {} does not answer",
+                self.processes.get(serial).map_or(0, |it| it.pid)
+            );
+            for waiting in self.rooms.take(serial, usize::MAX) {
+                self.give_up(serial, &waiting.sample, &waiting.space, waiting.trace);
+            }
+        }
+        self.processes.sweep(monotonic_nanos(), read_until, |serial| self.rooms.all.contains_key(&serial));
+        self.names.retain(|&serial, _| self.processes.get(serial).is_some());
+        if self.ticks.is_multiple_of(RESCAN_TICKS) && std::mem::take(&mut self.wants_rescan) {
+            self.unread = process::selected_pids(&self.selection);
+        }
+        if self.ticks.is_multiple_of(AGE_TICKS) {
+            self.knowledge.age();
+        }
+        // One that hangs in closing a file has taken that file out first, so a few more may follow it.
+        if Arc::strong_count(&self.tidying) <= MAX_BACKGROUND_JOBS {
+            let mut live: Vec<_> = self.processes.live_tasks().map(|task| (task.mount_namespace, task.root)).collect();
+            live.sort_unstable();
+            live.dedup();
+            let (files, ticks, token) = (self.files.clone(), self.ticks, self.tidying.clone());
+            self.loaders.submit(move || {
+                files.tidy(ticks, &live);
+                drop(token);
+            });
+        }
+    }
+}
+
+impl Consumer for Router {
+    fn change(&mut self, time: u64, pid: u32, change: Change) {
+        self.wants_rescan |= matches!(change, Change::Lost(_));
+        // Java writes its map as it exits.
+        if change == Change::ThreadExited(pid)
+            && let Some(serial) = self.processes.current(pid)
+            && self.names.get(&serial).is_some_and(|names| names.is_read_since(1))
+        {
+            self.rooms.of(serial).wants_names = true;
+        }
+        self.processes.change(time, pid, change);
+    }
+
+    fn exec(&mut self, task: &Task) {
+        self.meet(task);
+    }
+
+    fn sample(&mut self, sample: &mut Sample, user_frames: UserFrames<'_>) {
+        self.output.pass(sample.time);
+        self.route(sample, Some(user_frames));
+    }
+
+    fn crash(&mut self, sample: &mut Sample) {
+        self.route(sample, None);
+    }
+}

@@ -1,0 +1,119 @@
+//! The sampling thread's loop. Nothing in it waits for anything but the next round.
+
+use std::os::fd::AsFd;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::router::Router;
+use super::{Handle, Message};
+use crate::capture::{Capture, monotonic_nanos};
+
+/// The time between rounds while samples are coming. It bounds how late a guide or a look at generated code can be.
+const BUSY_NANOS: u64 = 100_000_000;
+/// The time between rounds while something waits that rings no bell.
+const HURRIED_NANOS: u64 = 20_000_000;
+const TICK_NANOS: u64 = 1_000_000_000;
+
+/// The thread's state.
+pub struct Sampling {
+    capture: Capture,
+    router: Router,
+    handle: Handle,
+    inbox: mpsc::Receiver<Message>,
+    /// Those who wait for the samples up to a time.
+    flushes: Vec<(u64, oneshot::Sender<()>)>,
+    stopped_at: Option<u64>,
+}
+
+impl Sampling {
+    pub fn new(capture: Capture, router: Router, handle: Handle, inbox: mpsc::Receiver<Message>) -> Self {
+        Self { capture, router, handle, inbox, flushes: Vec::new(), stopped_at: None }
+    }
+
+    /// Runs until it is stopped and every sample is on its way to be named.
+    pub fn run(mut self) {
+        let mut last_tick = 0;
+        loop {
+            self.handle.heartbeat.store(monotonic_nanos(), Ordering::Relaxed);
+            self.read_messages();
+            let read_until = self.capture.drain(&mut self.router);
+            let now = monotonic_nanos();
+            // Ticks keep to the slices' seconds, so that an idle daemon wakes once for both.
+            if now >= self.router.output.due() && now - last_tick > TICK_NANOS / 2
+                || now - last_tick > TICK_NANOS + BUSY_NANOS
+            {
+                last_tick = now;
+                self.capture.read_counters();
+                self.router.tick(read_until);
+                if self.stopped_at.is_none() {
+                    self.capture.follow_hotplug();
+                }
+            }
+            self.router.output.pass(read_until);
+            for (tid, guide) in self.router.new_guides.drain(..) {
+                self.capture.control().guide(tid, &guide);
+            }
+            let is_hurried = self.router.dispatch() | self.router.output.report_crashes(now);
+            if self.flush(read_until) {
+                return;
+            }
+            let is_behind = self
+                .stopped_at
+                .into_iter()
+                .chain(self.flushes.iter().map(|(time, _)| *time))
+                .any(|time| time > read_until);
+            let pause = match () {
+                () if is_behind => 0,
+                () if is_hurried => HURRIED_NANOS,
+                () if now.saturating_sub(self.capture.last_sample()) < TICK_NANOS => BUSY_NANOS,
+                () => TICK_NANOS,
+            };
+            let pause = pause.min(self.router.output.due().saturating_sub(monotonic_nanos()));
+            if self.capture.wait(self.handle.bell.as_fd(), Duration::from_nanos(pause)) {
+                let _ = rustix::io::read(&self.handle.bell, &mut [0; 8]);
+            }
+        }
+    }
+
+    fn read_messages(&mut self) {
+        while let Ok(message) = self.inbox.try_recv() {
+            match message {
+                Message::Flush(waiter) => self.flushes.push((monotonic_nanos(), waiter)),
+                Message::Finished(finished) => {
+                    let pid = self.router.pid_of(&finished);
+                    let upcoming: Vec<_> = if finished.survey.is_some() {
+                        self.capture.upcoming(pid).cloned().collect()
+                    } else {
+                        Vec::new()
+                    };
+                    self.router.finish(*finished, &upcoming);
+                }
+                Message::Filter(filter) => {
+                    if let Err(error) = self.capture.control().set_cgroup_filter(&filter) {
+                        tracing::error!("cannot change the filter of cgroups: {error:#}");
+                    }
+                }
+                Message::Stop => {
+                    self.capture.stop_sampling();
+                    self.stopped_at = Some(monotonic_nanos());
+                }
+            }
+        }
+    }
+
+    /// Ends the slice for those whose samples are all in it. It returns true after the last slice of all.
+    fn flush(&mut self, read_until: u64) -> bool {
+        let is_ready = |time: u64| time <= read_until && !self.router.rooms.has_work_until(time);
+        let is_last = self.stopped_at.is_some_and(is_ready);
+        let waiters: Vec<_> =
+            self.flushes.extract_if(.., |(time, _)| is_last || is_ready(*time)).map(|(_, waiter)| waiter).collect();
+        if is_last || !waiters.is_empty() {
+            self.capture.read_counters();
+            self.router.output.flush(read_until, is_last, waiters);
+        }
+        is_last
+    }
+}

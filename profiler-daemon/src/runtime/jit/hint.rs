@@ -1,0 +1,31 @@
+//! Tells the user how to make a runtime name its code.
+
+use crate::process::Space;
+
+/// The start of a file name that shows a runtime, and the advice for it. One that embeds another comes first.
+const RUNTIMES: [(&[&str], &str); 7] = [
+    (
+        &["libjvm.so"],
+        "Java frames have no names: start the JVM with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` now",
+    ),
+    (&["libcoreclr.so", "libclrjit.so"], ".NET frames have no names: set DOTNET_PerfMapEnabled=1"),
+    (
+        &["node", "libnode.so"],
+        "JavaScript frames have no names: start node with --perf-basic-prof --interpreted-frames-native-stack",
+    ),
+    (&["deno"], "JavaScript frames have no names: start deno with --v8-flags=--perf-basic-prof"),
+    (
+        &["wasmtime", "libwasmtime", "_libwasmtime"],
+        "WebAssembly frames have no names: start wasmtime with --profile=perfmap, or set its Config's profiler to perfmap or jitdump",
+    ),
+    (&["beam.smp"], "Erlang frames have no names: start erl with +JPperf true"),
+    (&["julia", "libjulia"], "Julia frames have no names: set ENABLE_JITPROFILING=1"),
+];
+const UNKNOWN_RUNTIME: &str = "generated code has no names: have its runtime write /tmp/perf-PID.map or a jitdump file";
+
+/// The advice for a process whose generated code has no names at all.
+pub fn hint(space: &Space) -> &'static str {
+    let names: Vec<_> = space.iter().filter_map(|mapping| Some(mapping.file.as_ref()?.name())).collect();
+    let is_mapped = |start: &&str| names.iter().any(|name| name.starts_with(start.as_bytes()));
+    RUNTIMES.iter().find(|(starts, _)| starts.iter().any(is_mapped)).map_or(UNKNOWN_RUNTIME, |(_, advice)| advice)
+}
