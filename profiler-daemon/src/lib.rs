@@ -4,8 +4,11 @@ mod aggregate;
 mod binary;
 mod cache;
 mod capture;
+mod cli;
+mod config;
 mod crash;
 mod export;
+mod host;
 mod http;
 mod labels;
 mod metrics;
@@ -23,3 +26,5 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
+
+pub use cli::main;

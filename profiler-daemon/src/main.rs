@@ -1,2 +1,5 @@
-//! Entry point.
-fn main() {}
+//! The `profilerd` program.
+
+fn main() -> std::process::ExitCode {
+    profiler_daemon::main()
+}

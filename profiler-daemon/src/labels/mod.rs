@@ -1,6 +1,7 @@
 //! Says where a process runs: its systemd unit, its container and its Kubernetes pod.
 
 mod cgroup;
+pub mod kubernetes;
 mod labeler;
 
 pub use cgroup::from_cgroup;

@@ -1,0 +1,197 @@
+//! Every subcommand and flag. `config` gives each flag its variable and its key in the file.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
+
+use crate::config;
+use crate::export::Format;
+
+/// Beyond this, the interrupts alone would take much of a CPU.
+const MAX_FREQUENCY: i64 = 20_000;
+
+/// An always-on CPU profiler for Linux, with complete and named stacks
+#[derive(Parser)]
+#[command(name = "profilerd", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// A TOML file of settings. A flag beats its PROFILERD_* variable, which beats the file
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
+    pub config: Option<PathBuf>,
+    /// How much to log on standard error [default: info for run, otherwise warn]
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true, display_order = 100)]
+    pub log_level: Option<LogLevel>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Profile this host until stopped, and serve the profiles over HTTP
+    Run(Box<Run>),
+    /// Profile a command, some processes or the host, and write one file
+    Record(Record),
+    /// Say what this host lacks, and how to mend it
+    Check(Kernel),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    Man { directory: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// Where to serve HTTP
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7460", value_parser = config::listen_address)]
+    pub listen: SocketAddr,
+    /// Where to keep history, the generated token and downloaded debug files
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/profilerd", value_hint = ValueHint::DirPath)]
+    pub data_dir: PathBuf,
+    /// How long to keep history
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = config::duration)]
+    pub retention: Duration,
+    /// How much disk history may take. The oldest goes first
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = config::size)]
+    pub retention_size: u64,
+    #[command(flatten)]
+    pub access: Access,
+    #[command(flatten)]
+    pub kubernetes: Kubernetes,
+    #[command(flatten)]
+    pub sampling: Sampling,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+pub struct Access {
+    /// The bearer token. Prefer its variable or --token-file, since any user can see a command line
+    #[arg(long)]
+    pub token: Option<String>,
+    /// A file that holds the bearer token [default: made as `token` in the data directory]
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM private key
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct Kubernetes {
+    /// Watch this node's pods, to label samples with their namespace, pod, container and workload
+    #[arg(long, value_name = "NAME")]
+    pub kubernetes_node: Option<String>,
+    /// Profile only these namespaces, and the included pods. `*` is a wildcard
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub include_namespace: Vec<String>,
+    /// Profile only these pods, as NAME or NAMESPACE/NAME, and the included namespaces
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub include_pod: Vec<String>,
+    /// Never profile these namespaces
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub exclude_namespace: Vec<String>,
+    /// Never profile these pods
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
+    pub exclude_pod: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// Stop after this long [default: 30s, or with a command, when it ends]
+    #[arg(short, long, value_name = "TIME", value_parser = config::duration)]
+    pub duration: Option<Duration>,
+    /// pprof, folded, svg, speedscope or text [default: by the output's extension]
+    #[arg(short, long)]
+    pub format: Option<Format>,
+    /// Where to write the profile; `-` is standard output [default: profile.svg]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Whether Python stacks keep the interpreter's own C frames
+    #[arg(long, value_name = "VIEW", default_value = "show")]
+    pub interpreter: Interpreter,
+    /// A command to run and profile, with all its descendants
+    #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub sampling: Sampling,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Interpreter {
+    Show,
+    Hide,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sampling")]
+pub struct Sampling {
+    /// Samples a second on each busy CPU
+    #[arg(short = 'F', long, value_name = "HZ", default_value = "99")]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_FREQUENCY))]
+    pub frequency: u32,
+    /// Sample only this process. May be repeated
+    #[arg(short, long, value_delimiter = ',')]
+    pub pid: Vec<u32>,
+    /// Sample only this cgroup and those below it. May be repeated
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Vec<PathBuf>,
+    /// Do not report crashes
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub no_crashes: bool,
+    /// Fetch missing debug files from this debuginfod server, which learns their build IDs. May be repeated
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = config::url)]
+    pub debuginfod: Vec<String>,
+    /// Look for debug files here, as well as in /usr/lib/debug. May be repeated
+    #[arg(long, value_name = "DIR", value_delimiter = ':', value_hint = ValueHint::DirPath)]
+    pub debug_dir: Vec<PathBuf>,
+    /// The most memory that the process which reads debug files may take
+    #[arg(long, value_name = "SIZE", value_parser = config::size)]
+    pub symbolizer_memory: Option<u64>,
+    #[command(flatten)]
+    pub kernel: Kernel,
+}
+
+#[derive(Args)]
+pub struct Kernel {
+    /// Accept a kernel whose version has the bug by which profiling can lock up the host
+    #[arg(long, value_parser = BoolishValueParser::new())]
+    pub allow_unsafe_kernel: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_flag_is_in_the_manual() {
+        let manual = include_str!("../../../docs/cli.md");
+        let command = Cli::command();
+        command.clone().debug_assert();
+        let flags = command.get_subcommands().flat_map(clap::Command::get_arguments).chain(command.get_arguments());
+        for long in flags.filter_map(clap::Arg::get_long) {
+            let listed = [' ', '`'].iter().any(|end| manual.contains(&format!("--{long}{end}")));
+            assert!(listed, "docs/cli.md lacks --{long}");
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Sends the log to standard error. The eBPF programs' lines arrive by way of the `log` crate.
+
+use std::io;
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::args::LogLevel;
+
+pub fn start(level: LogLevel) {
+    let ours = match level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Trace => Level::TRACE,
+    };
+    // Libraries stay quiet at every level: an HTTP client's trace would show the secrets in its headers.
+    let filter = Targets::new().with_default(Level::ERROR).with_target("profiler", ours);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let in_journal = std::env::var_os("JOURNAL_STREAM").is_some();
+    let lines = if in_journal { lines.without_time().boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}

@@ -1,0 +1,63 @@
+//! The command line: a file for each subcommand, which wires the stages together.
+
+mod args;
+mod check;
+mod logging;
+mod record;
+mod run;
+mod sampling;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, FromArgMatches};
+
+use self::args::{Cli, Command, LogLevel};
+use crate::{config, symbolize};
+
+/// What clap exits with when the arguments are wrong.
+const USAGE_ERROR: u8 = 2;
+
+/// Runs `profilerd` with this process's arguments.
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    // The daemon's own child, which takes no settings.
+    if arguments.get(1).is_some_and(|first| first == "symbolizer") {
+        return symbolize::child_main();
+    }
+    match parse(&arguments) {
+        Ok(cli) => dispatch(cli).unwrap_or_else(|error| fail(&error, ExitCode::FAILURE)),
+        Err(error) => fail(&error, USAGE_ERROR.into()),
+    }
+}
+
+fn parse(arguments: &[OsString]) -> Result<Cli> {
+    let matches = config::layer(Cli::command(), arguments)?.get_matches_from(arguments);
+    Ok(Cli::from_arg_matches(&matches)?)
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let usual = if matches!(cli.command, Command::Run(_)) { LogLevel::Info } else { LogLevel::Warn };
+    logging::start(cli.log_level.unwrap_or(usual));
+    match cli.command {
+        Command::Run(arguments) => run::run(*arguments)?,
+        Command::Record(arguments) => return record::record(arguments),
+        Command::Check(arguments) => return check::check(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "profilerd", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+        Command::Man { directory } => clap_mangen::generate_to(config::layer(Cli::command(), &[])?, &directory)
+            .with_context(|| format!("cannot write into {}", directory.display()))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {
+    // With standard error gone, the exit status is all that is left to tell.
+    let _ = writeln!(io::stderr(), "profilerd: {error:#}");
+    code
+}

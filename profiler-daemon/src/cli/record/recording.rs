@@ -1,0 +1,83 @@
+//! Gathers what the pipeline gives, and tells the user about it at the end.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::export;
+use crate::model::{CrashReport, Profile, Slice};
+use crate::pipeline::{Sink, Totals};
+
+/// Rows in the table of the hottest functions.
+const SUMMARY_ROWS: usize = 10;
+/// A crash loop would otherwise bury the summary.
+const MAX_CRASHES: usize = 20;
+
+#[derive(Clone)]
+pub struct Recording(Arc<Mutex<Recorded>>);
+
+pub struct Recorded {
+    pub profile: Profile,
+    /// Each hint, with the first program that it was for.
+    hints: BTreeMap<String, String>,
+    crashes: Vec<CrashReport>,
+    further_crashes: u64,
+}
+
+impl Recording {
+    pub fn new(period_nanos: u64) -> Self {
+        Self(Arc::new(Mutex::new(Recorded::new(period_nanos))))
+    }
+
+    /// Takes all that has been gathered.
+    pub fn finish(self) -> Recorded {
+        std::mem::replace(&mut self.0.lock(), Recorded::new(0))
+    }
+}
+
+impl Sink for Recording {
+    fn slice(&mut self, slice: Slice) {
+        let mut recorded = self.0.lock();
+        recorded.profile.add(&slice);
+        for process in slice.stacks.iter().map(|count| &count.process) {
+            if let Some(hint) = process.hint.as_ref().filter(|hint| !recorded.hints.contains_key(*hint)) {
+                recorded.hints.insert(hint.clone(), process.comm.clone());
+            }
+        }
+    }
+
+    fn crash(&mut self, report: CrashReport) {
+        let mut recorded = self.0.lock();
+        if recorded.crashes.len() < MAX_CRASHES {
+            recorded.crashes.push(report);
+        } else {
+            recorded.further_crashes += 1;
+        }
+    }
+}
+
+impl Recorded {
+    fn new(period_nanos: u64) -> Self {
+        Self { profile: Profile::new(period_nanos), hints: BTreeMap::new(), crashes: Vec::new(), further_crashes: 0 }
+    }
+
+    pub fn report(&self, totals: Totals, written_to: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
+        for crash in &self.crashes {
+            export::crash_text(crash, out)?;
+            writeln!(out)?;
+        }
+        if self.further_crashes > 0 {
+            writeln!(out, "{} further crashes are not shown.\n", self.further_crashes)?;
+        }
+        export::summary(&self.profile, SUMMARY_ROWS, out)?;
+        if totals.lost > 0 {
+            writeln!(out, "{} of {} samples were lost; a lower --frequency loses fewer.", totals.lost, totals.taken)?;
+        }
+        for (hint, comm) in &self.hints {
+            writeln!(out, "Hint for {}: {hint}", export::printable(comm))?;
+        }
+        written_to.map_or(Ok(()), |place| writeln!(out, "Wrote {place}"))
+    }
+}

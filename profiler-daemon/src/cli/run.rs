@@ -1,0 +1,143 @@
+//! `profilerd run`: the daemon.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use super::args::{Access, Kubernetes, Run};
+use super::sampling;
+use crate::host::signals::Signals;
+use crate::host::{self, systemd};
+use crate::http;
+use crate::labels::Labeler;
+use crate::labels::kubernetes::{self, PodWatch, Rules};
+use crate::model::{CrashReport, Slice};
+use crate::pipeline::{self, Handle, Pipeline, Sink};
+use crate::store::{self, Store};
+
+/// HTTP and timers need little, and a thread for each core would cost memory on a large host.
+const RUNTIME_THREADS: usize = 2;
+/// How long a query that is still running may hold up the exit.
+const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub fn run(arguments: Run) -> Result<()> {
+    let signals = Signals::block();
+    host::raise_descriptor_limit();
+    let mut options = sampling::options(&arguments.sampling, Some(arguments.data_dir.clone()))?;
+    host::usage::register()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(RUNTIME_THREADS)
+        .thread_name("profilerd-async")
+        .enable_all()
+        .build()
+        .context("cannot start threads")?;
+
+    let (token, tls) = (token(&arguments.access)?, tls(&arguments.access)?);
+    let pod_watch = pod_watch(arguments.kubernetes, &mut options, &runtime)?;
+    let store = Store::open(store::Options {
+        directory: arguments.data_dir.clone(),
+        period_nanos: sampling::period_nanos(options.frequency),
+        retention: arguments.retention,
+        max_bytes: arguments.retention_size,
+    })?;
+    let server =
+        http::Server::bind(http::Options { listen: arguments.listen, token, data_dir: arguments.data_dir, tls })?;
+
+    let (frequency, labeler) = (options.frequency, Arc::clone(&options.labeler));
+    let pipeline = Pipeline::start(options, store.clone())?;
+    let handle = pipeline.handle();
+    if let Some(watch) = pod_watch {
+        runtime.spawn(watch.run());
+        let handle = handle.clone();
+        kubernetes::follow_cgroups(labeler, move |filter| handle.set_cgroup_filter(filter))?;
+    }
+    runtime.spawn(systemd::feed_watchdog({
+        let handle = handle.clone();
+        move || handle.stalled_for()
+    }));
+    tracing::info!("sampling at {frequency} Hz; the web page and the API are listening on {}", server.url());
+    systemd::ready(&format!("Listening on {}", server.url()));
+
+    let served = runtime.block_on(server.serve(store.clone(), Arc::new(handle), told_to_stop(signals)));
+    pipeline.stop();
+    store.close();
+    runtime.shutdown_timeout(EXIT_PATIENCE);
+    served.inspect(|()| tracing::info!("stopped"))
+}
+
+/// Also puts the rules on pods into `options`, so that they hold from the first sample.
+fn pod_watch(flags: Kubernetes, options: &mut pipeline::Options, runtime: &Runtime) -> Result<Option<PodWatch>> {
+    let rules = Rules {
+        include_namespaces: flags.include_namespace,
+        include_pods: flags.include_pod,
+        exclude_namespaces: flags.exclude_namespace,
+        exclude_pods: flags.exclude_pod,
+    };
+    let Some(node) = flags.kubernetes_node else {
+        ensure!(rules.is_empty(), "including or excluding pods takes the API server; add --kubernetes-node NAME");
+        return Ok(None);
+    };
+    options.labeler = Arc::new(Labeler::new(rules));
+    options.cgroup_filter = kubernetes::pod_filter(&options.labeler);
+    runtime.block_on(PodWatch::new(&node, Arc::clone(&options.labeler))).map(Some)
+}
+
+async fn told_to_stop(signals: Signals) {
+    let (sender, receiver) = oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        while !signals.wait_for_stop(Duration::from_secs(3600)) {}
+        drop(sender);
+    });
+    let _ = receiver.await;
+    systemd::stopping();
+}
+
+fn tls(access: &Access) -> Result<Option<http::Tls>> {
+    match (access.tls_cert.clone(), access.tls_key.clone()) {
+        (Some(cert), Some(key)) => Ok(Some(http::Tls { cert, key })),
+        (None, None) => Ok(None),
+        _ => bail!("--tls-cert and --tls-key go together; give both or neither"),
+    }
+}
+
+fn token(access: &Access) -> Result<Option<String>> {
+    let (text, source) = match (&access.token, &access.token_file) {
+        (None, None) => return Ok(None),
+        (Some(_), Some(_)) => bail!("both a token and a token file are set; remove one"),
+        (Some(token), None) => (token.clone(), "--token".to_owned()),
+        (None, Some(path)) => {
+            let unreadable = |error| anyhow!("cannot read {}: {error}; give --token-file a text file", path.display());
+            (fs::read_to_string(path).map_err(unreadable)?, path.display().to_string())
+        }
+    };
+    let token = text.trim_start_matches('\u{feff}').trim();
+    ensure!(
+        !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
+        "{source} must hold one word of printable ASCII; `openssl rand -hex 32` makes a good one"
+    );
+    Ok(Some(token.to_owned()))
+}
+
+impl Sink for Store {
+    fn slice(&mut self, slice: Slice) {
+        self.add_slice(slice);
+    }
+
+    fn crash(&mut self, report: CrashReport) {
+        self.add_crash(report);
+    }
+}
+
+impl http::Live for Handle {
+    fn flush(&self) -> oneshot::Receiver<()> {
+        Handle::flush(self)
+    }
+
+    fn stalled_for(&self) -> Duration {
+        Handle::stalled_for(self)
+    }
+}

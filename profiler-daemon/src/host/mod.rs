@@ -1,0 +1,80 @@
+//! The machine and our own process on it: what profiling needs of them, and what it costs.
+
+mod capabilities;
+mod kernel;
+pub mod selection;
+pub mod signals;
+pub mod systemd;
+pub mod usage;
+mod visibility;
+
+use anyhow::{Result, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// All is well.
+    Ok,
+    /// It may be meant, but it limits what profiles show.
+    Note,
+    /// Sampling works, but stacks or names suffer.
+    Missing,
+    /// Sampling cannot start.
+    Fatal,
+}
+
+/// The result of one check.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// How much it matters.
+    pub verdict: Verdict,
+    /// One line. Unless all is well, it has the cause and the cure.
+    pub text: String,
+}
+
+impl Verdict {
+    fn because(self, text: impl Into<String>) -> Finding {
+        Finding { verdict: self, text: text.into() }
+    }
+}
+
+/// Checks all that can be checked without loading a program into the kernel.
+pub fn inspect(allow_unsafe_kernel: bool) -> Vec<Finding> {
+    let mut findings = vec![kernel::version(allow_unsafe_kernel), kernel::btf()];
+    findings.extend(kernel::lockdown());
+    findings.extend(capabilities::inspect());
+    findings.extend([visibility::processes(), visibility::kernel_names()]);
+    findings
+}
+
+/// Fails with the first thing that rules out sampling, and otherwise logs what will make it worse.
+pub fn require(allow_unsafe_kernel: bool) -> Result<()> {
+    let findings = inspect(allow_unsafe_kernel);
+    if let Some(fatal) = findings.iter().find(|finding| finding.verdict == Verdict::Fatal) {
+        bail!("{}", fatal.text);
+    }
+    for finding in findings {
+        match finding.verdict {
+            Verdict::Missing => tracing::warn!("{}", finding.text),
+            Verdict::Note => tracing::info!("{}", finding.text),
+            Verdict::Ok | Verdict::Fatal => {}
+        }
+    }
+    Ok(())
+}
+
+/// Raises the soft limit on descriptors to the hard one, and returns the limit as it was.
+///
+/// Each CPU takes several descriptors, so the usual 1,024 would not do on a large host.
+pub fn raise_descriptor_limit() -> Rlimit {
+    let original = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: original.maximum, ..original }) {
+        tracing::debug!("cannot raise the limit on descriptors: {error}");
+    }
+    original
+}
+
+fn sysctl(name: &str) -> Option<i32> {
+    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+}

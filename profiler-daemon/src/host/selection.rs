@@ -1,0 +1,46 @@
+//! Checks what `--pid` and `--cgroup` name, before any sampling starts.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+/// Where cgroups are mounted under v2, on a hybrid host, and under v1.
+pub const CGROUP_ROOTS: [&str; 4] =
+    ["/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd", "/sys/fs/cgroup/cpu"];
+
+/// Fails unless `pid` is a process.
+pub fn process(pid: u32) -> Result<u32> {
+    let Ok(status) = fs::read(format!("/proc/{pid}/status")) else {
+        bail!("no process has PID {pid}; give --pid one that `ps` shows here");
+    };
+    let status = String::from_utf8_lossy(&status);
+    match status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse::<u32>().ok()) {
+        Some(owner) if owner != pid => bail!("{pid} is a thread of process {owner}; use --pid {owner}"),
+        _ => Ok(pid),
+    }
+}
+
+/// Finds a cgroup's directory from its full path, or from the path that `/proc/PID/cgroup` shows.
+pub fn cgroup(path: &Path) -> Result<PathBuf> {
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let candidates = std::iter::once(path.to_owned()).chain(CGROUP_ROOTS.map(|root| Path::new(root).join(relative)));
+    candidates
+        .filter_map(|candidate| candidate.canonicalize().ok())
+        .find(|found| is_cgroup(found))
+        .with_context(|| format!("{} is not a cgroup; give --cgroup a directory under /sys/fs/cgroup", path.display()))
+}
+
+/// Whether `path` is a directory in a cgroup file system of either version.
+pub fn is_cgroup(path: &Path) -> bool {
+    let magics = [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC];
+    path.is_dir() && rustix::fs::statfs(path).is_ok_and(|filesystem| magics.contains(&filesystem.f_type))
+}
+
+/// Whether the process has exited, even if its parent has yet to notice.
+pub fn has_ended(pid: u32) -> bool {
+    let Ok(status) = fs::read(format!("/proc/{pid}/status")) else { return true };
+    let status = String::from_utf8_lossy(&status);
+    // The main thread is a zombie as soon as it exits, though others may run on.
+    status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")
+}
