@@ -1,0 +1,23 @@
+# Parca pulls CPU profiles from profilerd: `parca --config-path=parca.yaml`.
+object_storage:
+  bucket:
+    type: FILESYSTEM
+    config:
+      directory: ./data
+
+scrape_configs:
+  - job_name: profilerd
+    # Each scrape lasts the whole interval, so no sample falls between two.
+    scrape_interval: 10s
+    scrape_timeout: 15s
+    static_configs:
+      - targets: ["127.0.0.1:7460"]
+    authorization:
+      credentials_file: /etc/parca/profilerd-token
+    profiling_config:
+      pprof_config:
+        # process_cpu is on by default. The others exist only in Go programs.
+        memory: {enabled: false}
+        block: {enabled: false}
+        goroutine: {enabled: false}
+        mutex: {enabled: false}
