@@ -1,10 +1,12 @@
 //! Tasks that build, test, measure and package profilerd. Run them with `cargo xtask`.
 
 mod ebpf;
+mod package;
 mod run;
 mod shell;
 mod test;
 mod tools;
+mod vm;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -29,6 +31,10 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Run the live tests on Debian's kernels, under QEMU
+    Vm(vm::Options),
+    /// Build the Debian package, the tarball and the container image's files, under target/
+    Package,
 }
 
 fn main() -> ExitCode {
@@ -36,6 +42,8 @@ fn main() -> ExitCode {
         Task::Run { arguments } => run::run(&arguments),
         Task::Test(options) => test::test(&options),
         Task::Ebpf { check } => ebpf::build(check),
+        Task::Vm(options) => vm::vm(&options),
+        Task::Package => package::package(),
     };
     if let Err(error) = result {
         eprintln!("xtask: {error:#}");

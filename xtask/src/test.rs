@@ -2,18 +2,21 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::shell::{self, Checked, cargo, step};
-use crate::tools;
+use crate::{package, tools, vm};
 
 /// The Debian packages that the default tests use, one to a line.
 #[rustfmt::skip]
 const PACKAGES: &[&str] = &[
     "binutils",
     "clang",
+    "busybox-static",
+    "cpio",
     "curl",
     "debuginfod",
     "dwz",
@@ -26,6 +29,7 @@ const PACKAGES: &[&str] = &[
     "lld",
     "mold",
     "prometheus",
+    "qemu-system-x86",
     "shellcheck",
     "systemd",
     "util-linux",
@@ -36,14 +40,18 @@ const PACKAGES: &[&str] = &[
 #[rustfmt::skip]
 const FULL_PACKAGES: &[&str] = &[
     "buildah",
+    "openssl",
     "runc",
 ];
 
 /// The conda-forge environments of `--full`, by name. Tests find them with `support::tool`.
 #[rustfmt::skip]
 const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
-    ("kubernetes", &["etcd", "kubernetes-client", "kubernetes-node", "kubernetes-server"]),
+    KUBERNETES,
 ];
+
+pub const KUBERNETES: (&str, &[&str]) =
+    ("kubernetes", &["etcd", "kubernetes-client", "kubernetes-node", "kubernetes-server"]);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -67,7 +75,18 @@ pub fn test(options: &Options) -> Result<()> {
     }
     let live = step("Building the tests", || shell::build_program(&["test", "--no-run"], "live"))?;
     step("Unit tests", || cargo(&["test", "--locked", "--lib", "--"]).args(&selection).run())?;
-    step("Live tests", || with_our_environment_as_root(live.into()).args(&selection).run())
+    let binary = shell::build_program(&["test", "--no-run"], "profilerd")?;
+    step("Packaging", || package::assemble(&binary, &packages_dir()))?;
+    step("Live tests", || with_our_environment_as_root(live.into()).args(&selection).run())?;
+    if options.filters.is_empty() {
+        step("The oldest tested kernel", || vm::smoke_oldest(&binary))?;
+    }
+    Ok(())
+}
+
+/// Where the live tests look for packages of the binary under test.
+pub fn packages_dir() -> PathBuf {
+    shell::target_dir().join("tmp/packages")
 }
 
 fn install(full: bool) -> Result<()> {
@@ -85,7 +104,7 @@ fn lint() -> Result<()> {
     let go =
         r#"for file in $(find profiler-daemon -name '*.go'); do gofmt "$file" | diff "$file" -; go vet "$file"; done"#;
     Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
-    let scripts = "grep -rlIZ '^#!/bin/sh' .ci deploy xtask | xargs -0 shellcheck";
+    let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
 }
 

@@ -1,0 +1,129 @@
+//! `cargo xtask vm`: tests on Debian's own kernels, in QEMU guests that have no network.
+
+mod disk;
+mod kernel;
+mod qemu;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use self::kernel::Kernel;
+use self::qemu::{Accelerator, Guest};
+use crate::package::{self, copy_with_libraries, fresh, write};
+use crate::shell::{self, Checked, step};
+use crate::{test, tools};
+
+/// The series that Debian 12 ships, oldest first.
+const SERIES: [&str; 2] = ["6.1", "6.12"];
+/// The live tests that depend on the kernel, and need no more than a C compiler.
+const DEFAULT_TESTS: [&str; 4] = ["guest::", "capabilities::", "cli::", "native::"];
+/// It brings up a whole cluster, so it runs only when a filter names it.
+const KUBELET_TEST: &str = "kubelet";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Boot only this series of kernels
+    #[arg(long, value_parser = SERIES)]
+    kernel: Option<String>,
+    /// Only load the eBPF programs and take one profile, in a small guest, as `cargo xtask test` does
+    #[arg(long)]
+    smoke: bool,
+    /// How to run the guest [default: KVM if a kernel boots under it]
+    #[arg(long)]
+    accel: Option<Accelerator>,
+    /// Run the live tests whose names contain one of these. `kubelet` runs the DaemonSet in a one-node cluster
+    filters: Vec<String>,
+}
+
+pub fn vm(options: &Options) -> Result<()> {
+    let live = shell::build_program(&["test", "--no-run"], "live")?;
+    let binary = shell::build_program(&["test", "--no-run"], "profilerd")?;
+    let series = SERIES.into_iter().filter(|series| options.kernel.as_deref().is_none_or(|only| only == *series));
+    let mut failed = Vec::new();
+    for series in series {
+        let result = step(&format!("Linux {series}"), || match options.smoke {
+            true => smoke(series, &binary, options.accel),
+            false => live_tests(series, &binary, &live, options),
+        });
+        failed.extend(result.err().map(|error| format!("{error:#}")));
+    }
+    if !failed.is_empty() {
+        bail!("{}", failed.join("; "));
+    }
+    Ok(())
+}
+
+/// The check that CI makes: the oldest tested kernel accepts every program.
+pub fn smoke_oldest(binary: &Path) -> Result<()> {
+    smoke(SERIES[0], binary, Some(Accelerator::Tcg))
+}
+
+fn directory() -> PathBuf {
+    shell::target_dir().join("vm")
+}
+
+fn script(name: &str) -> Result<Vec<u8>> {
+    Ok(fs::read(shell::workspace().join("xtask/guest").join(name))?)
+}
+
+fn smoke(series: &str, binary: &Path, accelerator: Option<Accelerator>) -> Result<()> {
+    tools::apt(&["busybox-static", "cpio", "qemu-system-x86"])?;
+    let kernel = Kernel::fetch(series)?;
+    let root = fresh(directory().join("initramfs"))?;
+    copy_with_libraries(binary, &root)?;
+    write(&root.join("bin/busybox"), fs::read("/bin/busybox")?, 0o755)?;
+    write(&root.join("init"), script("smoke")?, 0o755)?;
+    let mut compile = Command::new("gcc");
+    compile.args(["-O2", "-fomit-frame-pointer", "-o"]).arg(root.join("bin/spin"));
+    compile.arg(shell::workspace().join("profiler-daemon/tests/programs/spin.c")).run()?;
+    let pack = "find . | cpio --quiet --create --format=newc --owner=0:0 >../initramfs.cpio";
+    Command::new("sh").args(["-c", pack]).current_dir(&root).run()?;
+
+    let mut guest = Guest::new(&kernel, accelerator, "1G", "");
+    guest.qemu.arg("-initrd").arg(directory().join("initramfs.cpio"));
+    guest.run(Duration::from_secs(600))
+}
+
+fn live_tests(series: &str, binary: &Path, live: &Path, options: &Options) -> Result<()> {
+    tools::apt(&["e2fsprogs", "mmdebstrap", "qemu-system-x86"])?;
+    let kernel = Kernel::fetch(series)?;
+    let root = disk::debian()?;
+
+    // The tests know these by the paths that they had when they were compiled, so they keep them in the guest.
+    let packed = test::packages_dir();
+    let [deb, _, image] = package::assemble(binary, &packed)?;
+    let sources = ["deploy", "docs", "profiler-daemon/tests"].map(|name| shell::workspace().join(name));
+    let mut files = [&[binary.into(), live.into(), deb][..], &sources].concat();
+    let mut filters: Vec<&str> = options.filters.iter().map(String::as_str).collect();
+    if filters.is_empty() {
+        filters.extend(DEFAULT_TESTS);
+    }
+    if filters.iter().any(|filter| filter.contains(KUBELET_TEST)) {
+        files.push(tools::conda(test::KUBERNETES.0, test::KUBERNETES.1)?.join("bin"));
+        files.extend(disk::container_images(&image, &packed)?);
+    } else {
+        filters.extend(["--skip", KUBELET_TEST]);
+    }
+
+    let extra = fresh(directory().join("extra"))?;
+    write(&extra.join("etc/systemd/system/tests.service"), script("tests.service")?, 0o644)?;
+    // The checkout may be under /tmp, which would be emptied at boot.
+    write(&extra.join("etc/tmpfiles.d/tmp.conf"), "", 0o644)?;
+    write(&extra.join("run-tests"), script("run-tests")?, 0o755)?;
+    let command = [&[&*live.to_string_lossy()][..], &filters].concat().join("\n");
+    write(&extra.join("test-command"), command, 0o644)?;
+    kernel.install_modules(&extra)?;
+    let payload = directory().join("payload.tar");
+    let mut tar = Command::new("tar");
+    tar.args(["--owner=root:0", "--group=root:0", "--transform=s,^/,,", "-cPf"]).arg(&payload).args(files);
+    tar.arg("-C").arg(&extra).arg(".").run()?;
+
+    let boot = "root=/dev/nvme0n1 rootwait rw init=/boot-tests systemd.unit=tests.service systemd.show_status=error";
+    let mut guest = Guest::new(&kernel, options.accel, "4G", boot);
+    guest.attach_disks(&[&root, &payload]);
+    guest.run(Duration::from_secs(3600))
+}

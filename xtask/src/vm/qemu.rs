@@ -1,0 +1,85 @@
+//! Boots a guest, shows its console and reads its verdict.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::kernel::Kernel;
+
+/// A guest's script ends by printing this and its exit status.
+const VERDICT: &str = "guest exit status: ";
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Accelerator {
+    Kvm,
+    /// Software emulation
+    Tcg,
+}
+
+pub struct Guest {
+    pub qemu: Command,
+}
+
+impl Guest {
+    /// Two CPUs, so that one can be unplugged, and no network.
+    pub fn new(kernel: &Kernel, accelerator: Option<Accelerator>, memory: &str, boot_arguments: &str) -> Self {
+        let mut qemu = Command::new("qemu-system-x86_64");
+        qemu.args(match accelerator.unwrap_or_else(|| choose_accelerator(kernel)) {
+            Accelerator::Kvm => ["-accel", "kvm", "-cpu", "host"],
+            // Emulated AVX is slower than the SSE that programs fall back on.
+            Accelerator::Tcg => ["-accel", "tcg", "-cpu", "Westmere"],
+        });
+        qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]);
+        qemu.args(["-smp", "2", "-m", memory, "-kernel"]).arg(&kernel.image).arg("-append");
+        // On a busy host, the check of the emulated timer can fail and panic the kernel.
+        qemu.arg(format!("console=ttyS0 quiet panic=-1 no_timer_check mitigations=off {boot_arguments}"));
+        Self { qemu }
+    }
+
+    /// They become /dev/nvme0n1 and so on, which these kernels need no module for. Writes are thrown away.
+    pub fn attach_disks(&mut self, disks: &[&Path]) {
+        self.qemu.args(["-device", "nvme,serial=profilerd"]);
+        for (number, disk) in (1..).zip(disks) {
+            let file = disk.to_string_lossy().replace(',', ",,");
+            self.qemu.arg("-drive").arg(format!("id=disk{number},file={file},format=raw,if=none,snapshot=on"));
+            self.qemu.arg("-device").arg(format!("nvme-ns,drive=disk{number},nsid={number}"));
+        }
+    }
+
+    /// Succeeds if the guest reports exit status 0 within `limit`.
+    pub fn run(self, limit: Duration) -> Result<()> {
+        let mut qemu = self.limited(limit).stdout(Stdio::piped()).spawn().context("cannot run QEMU")?;
+        let mut verdict = None;
+        for line in BufReader::new(qemu.stdout.take().context("QEMU has no output")?).split(b'\n') {
+            let line = String::from_utf8_lossy(&line?).trim_end().to_owned();
+            println!("{line}");
+            verdict = line.split_once(VERDICT).map(|(_, status)| status.to_owned()).or(verdict);
+        }
+        let ended = qemu.wait()?;
+        match verdict.as_deref() {
+            Some("0") => Ok(()),
+            Some(status) => bail!("the guest's tests ended with status {status}"),
+            None => bail!("the guest crashed, or took over {} s (QEMU's {ended})", limit.as_secs()),
+        }
+    }
+
+    fn limited(&self, limit: Duration) -> Command {
+        let mut command = Command::new("timeout");
+        command.args(["--foreground", &limit.as_secs().to_string()]).arg(self.qemu.get_program());
+        command.args(self.qemu.get_args()).stdin(Stdio::null());
+        command
+    }
+}
+
+/// Under some hypervisors /dev/kvm opens, but a guest crawls. With no root, a kernel that boots panics and resets.
+fn choose_accelerator(kernel: &Kernel) -> Accelerator {
+    let mut trial = Guest::new(kernel, Some(Accelerator::Kvm), "256M", "").limited(Duration::from_secs(10));
+    if trial.output().is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains("Kernel panic")) {
+        return Accelerator::Kvm;
+    }
+    eprintln!("KVM does not work here, so the guest is emulated");
+    Accelerator::Tcg
+}
