@@ -1,4 +1,10 @@
 //! Tests that drive the `profilerd` binary against the real kernel. They need root: run `cargo xtask test`.
 #![cfg(test)]
 
+mod capabilities;
+mod cli;
+mod deploy;
+mod guest;
+mod labels;
+mod metrics;
 mod support;

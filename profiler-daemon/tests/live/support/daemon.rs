@@ -5,7 +5,7 @@ use std::process::Command;
 use rustix::process::Signal;
 
 use super::folded::ENOUGH_SAMPLES;
-use super::{Finished, Folded, PATIENCE, PROFILERD, Process, Sandbox, wait_for};
+use super::{Finished, Folded, PROFILERD, Process, Sandbox, patience, wait_for};
 
 /// A daemon that is sampling and serving. It is killed when dropped.
 pub struct Daemon {
@@ -45,7 +45,7 @@ impl Daemon {
     #[track_caller]
     pub fn request(&self, path: &str) -> (u16, Vec<u8>) {
         let config = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        let agent = config.timeout_global(Some(patience())).build().new_agent();
         let mut response = agent.get(format!("{}{path}", self.url)).call().unwrap();
         (response.status().as_u16(), response.body_mut().with_config().read_to_vec().unwrap())
     }
@@ -76,6 +76,19 @@ impl Daemon {
         wait_for(&format!("samples of {frame} with {selectors}"), || {
             Some(self.stacks(selectors)).filter(|stacks| stacks.with(frame).samples() >= ENOUGH_SAMPLES)
         })
+    }
+
+    /// Waits until exactly one selected process has been sampled, and returns its entry.
+    #[track_caller]
+    pub fn wait_for_process(&self, selectors: &str) -> serde_json::Value {
+        let processes = wait_for(&format!("a process with {selectors}"), || {
+            self.json(&format!("/api/v1/processes?{selectors}"))["processes"]
+                .as_array()
+                .filter(|all| !all.is_empty())
+                .cloned()
+        });
+        assert_eq!(processes.len(), 1, "{processes:#?}");
+        processes[0].clone()
     }
 
     /// One scrape.

@@ -10,6 +10,7 @@
 //! daemon.wait_for_stacks("comm=spin", "leaf").assert_chain(&["middle", "leaf"]);
 //! ```
 
+mod cgroup;
 mod daemon;
 mod folded;
 mod process;
@@ -18,6 +19,7 @@ mod sandbox;
 
 use std::time::{Duration, Instant};
 
+pub use cgroup::Cgroups;
 pub use daemon::Daemon;
 pub use folded::Folded;
 pub use process::{Finished, Process};
@@ -28,8 +30,25 @@ pub const PROFILERD: &str = env!("CARGO_BIN_EXE_profilerd");
 /// The sources of the programs that tests profile.
 pub const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
 
+/// The files that are shipped for deployment.
+pub const DEPLOY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy");
+/// What `cargo xtask test` has packaged of the binary under test.
+pub const PACKAGES: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/packages");
+
+/// Whether this is a guest of `cargo xtask vm`, which the tests have to themselves.
+pub fn in_guest() -> bool {
+    std::env::var_os("LIVE_TESTS_IN_GUEST").is_some()
+}
+
 /// Long enough for a busy machine or an emulated one. Only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(120);
+fn patience() -> Duration {
+    Duration::from_secs(if in_guest() { 600 } else { 120 })
+}
+
+/// A port on loopback that was free a moment ago, for a server that cannot choose its own.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
 
 /// The path of `program` in a conda-forge environment that `cargo xtask test --full` installs.
 #[track_caller]
@@ -48,7 +67,7 @@ pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(started.elapsed() < PATIENCE, "timed out waiting for {what}");
+        assert!(started.elapsed() < patience(), "timed out waiting for {what}");
         std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(5), Duration::from_millis(500)));
     }
 }

@@ -36,6 +36,11 @@ impl Process {
         Self { child, program, outputs }
     }
 
+    /// Runs `command` in the caller's namespaces, to its end.
+    pub fn run(command: &mut Command) -> Finished {
+        Self::spawn(command).finish()
+    }
+
     /// Its PID inside the sandbox, which is the one that profilerd knows.
     pub fn pid(&self) -> u32 {
         let status = fs::read(format!("/proc/{}/status", self.outer_pid())).unwrap();

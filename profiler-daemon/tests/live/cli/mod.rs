@@ -1,0 +1,5 @@
+//! The command line.
+
+mod bad_input;
+mod record;
+mod run;

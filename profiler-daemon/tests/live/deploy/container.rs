@@ -1,0 +1,52 @@
+//! The image under runc, with the DaemonSet's privileges.
+
+use serde_json::{Value, json};
+
+use crate::capabilities::granted;
+use crate::support::{DEPLOY, Daemon, PACKAGES, Process, Sandbox};
+
+/// Starts the file system in the directory `name`, under runc's default configuration as `change` leaves it.
+fn start(sandbox: &Sandbox, name: &str, id: &str, change: impl Fn(&mut Value)) -> Process {
+    let mut spec: Value = serde_json::from_str(&sandbox.shell("runc spec; cat config.json; rm config.json")).unwrap();
+    spec["root"]["path"] = sandbox.path(name).into();
+    spec["process"]["terminal"] = false.into();
+    spec["process"]["rlimits"] = json!([]);
+    spec["linux"]["cgroupsPath"] = format!("/{id}").into();
+    change(&mut spec);
+    sandbox.write(&format!("{name}/config.json"), spec.to_string());
+    sandbox.spawn(sandbox.command("runc").args(["--root", &sandbox.path("runc"), "run", "--bundle", name, id]))
+}
+
+#[test]
+#[ignore = "needs buildah and runc"]
+fn the_image_profiles_a_second_container() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "mkdir image workload data
+         buildah --storage-driver=vfs --root=$PWD/storage build -f {DEPLOY}/Containerfile -o image {PACKAGES}/image"
+    ));
+    sandbox.compile_with("gcc", "spin.c", "workload/spin", &["-static"]);
+    let ids = sandbox.shell("for n in 1 2; do echo $PWD $n | sha256sum | cut -c-64; done");
+    let [workload_id, profiler_id] = ids.lines().collect::<Vec<_>>()[..] else { panic!("{ids}") };
+
+    let workload = start(&sandbox, "workload", workload_id, |spec| {
+        spec["process"]["args"] = json!(["/spin"]);
+        spec["process"]["user"] = json!({"uid": 1234, "gid": 1234});
+    });
+    let daemon = Daemon::ready(start(&sandbox, "image", profiler_id, |spec| {
+        let capabilities: Vec<String> = granted().iter().map(|name| format!("CAP_{name}")).collect();
+        spec["process"]["capabilities"] =
+            json!({"bounding": capabilities, "effective": capabilities, "permitted": capabilities});
+        spec["process"]["args"] = json!(["/usr/bin/profilerd", "run", "--listen=127.0.0.1:0"]);
+        // The sandbox stands for the node: this is hostPID, and a network that the test can reach.
+        spec["linux"]["namespaces"] = json!([{"type": "mount"}, {"type": "ipc"}, {"type": "uts"}, {"type": "cgroup"}]);
+        let data = json!({"destination": "/var/lib/profilerd", "source": sandbox.path("data"), "options": ["bind"]});
+        spec["mounts"].as_array_mut().unwrap().push(data);
+    }));
+
+    let stacks = daemon.wait_for_stacks(&format!("container={workload_id}"), "leaf");
+    stacks.assert_chain(&["main", "outer", "middle", "leaf"]);
+    daemon.stop().assert_success();
+    sandbox.shell(&format!("runc --root runc kill {workload_id} KILL"));
+    workload.finish();
+}

@@ -1,0 +1,7 @@
+//! The files in `deploy/`, with the programs that read them.
+
+pub mod cluster;
+mod container;
+mod kubernetes;
+mod package;
+mod prometheus;

@@ -1,0 +1,50 @@
+//! Cgroups of a test's own, in the version 2 hierarchy.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::{Process, Sandbox};
+
+/// A tree of cgroups. Dropping it kills what is in it, and removes it.
+pub struct Cgroups {
+    pub root: PathBuf,
+}
+
+impl Cgroups {
+    pub fn new() -> Self {
+        let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
+        let mount = mounts.iter().find(|mount| mount.join("cgroup.controllers").exists()).expect("cgroup2 is mounted");
+        Self { root: tempfile::Builder::new().prefix("profilerd-test-").tempdir_in(mount).unwrap().keep() }
+    }
+
+    /// Makes the cgroup `path`, and returns its directory.
+    pub fn make(&self, path: &str) -> String {
+        let directory = self.root.join(path);
+        fs::create_dir_all(&directory).unwrap();
+        directory.to_str().unwrap().to_owned()
+    }
+
+    /// Starts `program`, which is in the cgroup `path` from its first instruction.
+    pub fn spawn(&self, sandbox: &Sandbox, path: &str, program: &str) -> Process {
+        let enter = r#"echo 0 >"$0/cgroup.procs" && exec "$1""#;
+        sandbox.spawn(sandbox.command("sh").args(["-c", enter, &self.make(path), program]))
+    }
+}
+
+impl Drop for Cgroups {
+    fn drop(&mut self) {
+        let _ = fs::write(self.root.join("cgroup.kill"), "1");
+        let started = Instant::now();
+        while remove(&self.root).is_err() && started.elapsed() < Duration::from_secs(5) {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}
+
+fn remove(directory: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(directory)?.flatten().filter(|entry| entry.path().is_dir()) {
+        remove(&entry.path())?;
+    }
+    fs::remove_dir(directory)
+}
