@@ -9,7 +9,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::x86_64::PtRegs;
 use profiler_common::{Fault, FaultLog, MAX_SNAPSHOT, flag, part};
 
-use crate::kernel::{current, field, now, read};
+use crate::kernel::{copy, current, field, now, read};
 use crate::maps::{COUNTERS, entry, load};
 use crate::select::selected_pid;
 use crate::snapshot::snapshot;
@@ -116,7 +116,7 @@ extern "C" fn report(signal: u32, info: u64) -> u32 {
     }
     if let Some(log) = entry(FAULTS.get_ptr_mut(thread_key())) {
         // SAFETY: the payload is longer than a log, and follows words, so it is aligned.
-        unsafe { work.payload.as_mut_ptr().cast::<FaultLog>().write(*log) };
+        copy(unsafe { &mut *work.payload.as_mut_ptr().cast::<FaultLog>() }, log);
         work.send(part::FAULTS, 0, size_of::<FaultLog>());
     }
 

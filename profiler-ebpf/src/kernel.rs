@@ -1,6 +1,7 @@
 //! Reads of kernel structures and user memory, which give 0 where they fail.
 
 use core::ffi::c_void;
+use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated as helpers;
 use profiler_common::Task;
@@ -22,11 +23,20 @@ pub(crate) use field;
 
 /// Reads plain integers from the kernel.
 #[inline(always)]
-pub fn read<T: Default>(address: u64) -> T {
-    let mut value = T::default();
-    // SAFETY: the helper checks the source, and writes just the size of `value`.
-    unsafe { helpers::bpf_probe_read_kernel((&raw mut value).cast(), size_of::<T>() as u32, address as *const c_void) };
-    value
+pub fn read<T: Copy>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper checks the source, and fills all of `value`, with zeroes if it fails. `T` is plain integers.
+    unsafe {
+        helpers::bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<T>() as u32, address as *const c_void);
+        value.assume_init()
+    }
+}
+
+/// Copies a large value, or zeroes it if `source` is null. The compiler's own copy would go byte by byte.
+#[inline(always)]
+pub fn copy<T>(target: &mut T, source: *const T) {
+    // SAFETY: the helper checks the source, and writes just the size of `target`, which is plain integers.
+    unsafe { helpers::bpf_probe_read_kernel((&raw mut *target).cast(), size_of::<T>() as u32, source.cast()) };
 }
 
 /// Fills `buffer` from the current process, unless a page is absent.
@@ -40,9 +50,10 @@ pub fn read_user_into(buffer: &mut [u8], address: u64) -> bool {
 /// Reads a word of the current process.
 #[inline(always)]
 pub fn read_user(address: u64) -> u64 {
-    let mut word = [0; 8];
-    read_user_into(&mut word, address);
-    u64::from_ne_bytes(word)
+    let mut word = 0u64;
+    // SAFETY: the helper checks the source, and writes just the size of `word`.
+    unsafe { helpers::bpf_probe_read_user((&raw mut word).cast(), 8, address as *const c_void) };
+    word
 }
 
 /// The address of the running `task_struct`.

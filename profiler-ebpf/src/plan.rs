@@ -3,7 +3,7 @@
 use profiler_common::x86_64::{PAGE, RED_ZONE};
 use profiler_common::{Guide, flag};
 
-use crate::kernel::{current, field, read_user};
+use crate::kernel::{copy, current, field, read_user};
 use crate::maps::{GUIDES, entry, load};
 use crate::work::{MAX_RANGES, Range, Work};
 use crate::x86_64::{control_block, find_goroutine, go_system_top, interrupted_stack, parked_at, top_of_g};
@@ -57,12 +57,12 @@ pub extern "C" fn plan(slot: u32) -> u32 {
 extern "C" fn load_guide(slot: u32) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     let task = &work.sample.task;
-    let guide = entry(GUIDES.get_ptr_mut(task.tid));
-    let Some(guide) = guide.filter(|guide| guide.start_time == task.start_time && guide.exec_id == task.exec_id) else {
-        work.guide = Guide::default();
+    let is_own = |guide: &&mut Guide| guide.start_time == task.start_time && guide.exec_id == task.exec_id;
+    let Some(guide) = entry(GUIDES.get_ptr_mut(task.tid)).filter(is_own) else {
+        copy(&mut work.guide, core::ptr::null());
         return 0;
     };
-    work.guide = *guide;
+    copy(&mut work.guide, guide);
     for index in 0..guide.skips.len() {
         check_skip(slot, index as u32);
     }

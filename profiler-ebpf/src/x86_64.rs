@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::x86_64::{PAGE, PtRegs, signal_frame};
 
-use crate::kernel::{current, field, read_user};
+use crate::kernel::{copy, current, field, read_user};
 use crate::work::Work;
 
 /// Go's `g` starts with the low and the high end of its stack, and has done so in every release.
@@ -21,11 +21,8 @@ const GO_FIRST_FRAMES: u64 = 256;
 /// Reads the registers with which the task last entered the kernel.
 #[inline(always)]
 pub fn read_registers(registers: &mut PtRegs) {
-    // SAFETY: the first helper gives what the second takes, and the third writes just the size of `registers`.
-    unsafe {
-        let saved = helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf());
-        helpers::bpf_probe_read_kernel((&raw mut *registers).cast(), size_of::<PtRegs>() as u32, saved as *const _);
-    }
+    // SAFETY: the inner helper gives what the outer one takes.
+    copy(registers, unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) } as *const PtRegs);
 }
 
 /// Whether the CPU was in kernel mode when the sample interrupted it.

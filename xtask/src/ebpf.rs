@@ -81,7 +81,8 @@ fn library_sources() -> Result<PathBuf> {
 
 fn cargo(action: &str) -> Result<Command> {
     let library = library_sources()?;
-    let mut flags = vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Clink-arg=--btf".to_owned()];
+    let mut flags =
+        vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Cdebuginfo=2".into(), "-Clink-arg=--btf".into()];
     // Paths end up in the object's BTF, which must be the same wherever it is built.
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
     shell::cargo(&["fetch", "--quiet"]).run()?;
