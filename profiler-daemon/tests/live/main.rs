@@ -7,4 +7,6 @@ mod deploy;
 mod guest;
 mod labels;
 mod metrics;
+mod names;
 mod support;
+mod symbolizer;

@@ -71,10 +71,14 @@ impl Library {
         self.dwarf.iter().flatten().map(Dwarf::copied_bytes).sum()
     }
 
+    /// Whether it keeps a target's file in use.
+    pub fn maps_files(&self) -> bool {
+        self.dwarf.iter().flatten().any(Dwarf::maps_files)
+    }
+
     /// Lets go of mapped files, and tells whether there were any.
     pub fn unmap(&mut self, even_on_root: bool) -> bool {
-        let is_due = even_on_root || !self.may_hold;
-        self.dwarf.take_if(|dwarf| is_due && dwarf.as_ref().is_some_and(Dwarf::maps_files)).is_some()
+        (self.maps_files() && (even_on_root || !self.may_hold)) && self.dwarf.take().is_some()
     }
 
     /// Names the request's addresses. Copies may take `room` bytes, and `copied` is told what they do take.

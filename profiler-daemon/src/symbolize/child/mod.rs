@@ -5,6 +5,7 @@ mod dwz;
 mod functions;
 mod inflate;
 mod library;
+mod memory;
 mod plt;
 mod sandbox;
 mod shelf;

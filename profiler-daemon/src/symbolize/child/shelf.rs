@@ -2,18 +2,19 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use super::library::{Files, Library};
+use super::memory::{Memory, trim_heap};
 use crate::symbolize::protocol::{Answer, Key, Request};
 
 /// Above this, files are forgotten as soon as reading them again would be cheap enough.
 const STEADY_BYTES: u64 = 24 << 20;
-/// Cheap enough: a file has been idle for this many times as long as it took to read.
-const IDLE_PER_COST: u32 = 500;
+/// Cheap enough: a file has been kept this many times as long as it took to read. What is parsed only ever grows, so
+/// even a file that is in use is worth starting afresh.
+const AGE_PER_COST: u32 = 1000;
 const MAX_IDLE: Duration = Duration::from_secs(600);
-const MAX_IDLE_OVER_BUDGET: Duration = Duration::from_secs(30);
+const MAX_IDLE_OVER_BUDGET: Duration = Duration::from_secs(15);
 /// A mapped file keeps its mount busy, which may be that of a container that has ended.
 const MAX_HOLD: Duration = Duration::from_secs(1);
 /// On our own root mount, a mapping only keeps a deleted file's blocks.
@@ -23,6 +24,7 @@ const MAX_FILES: usize = 256;
 struct Entry {
     key: Key,
     library: Library,
+    read_at: Instant,
     last_used: Instant,
     cost: Duration,
 }
@@ -31,18 +33,14 @@ struct Entry {
 pub struct Shelf {
     entries: Vec<Entry>,
     memory_limit: u64,
-    statm: Option<File>,
-    /// Resident pages of files, in bytes, before any was read: our own code.
-    own_code: u64,
+    memory: Memory,
     tidied_at: Instant,
 }
 
 impl Shelf {
     /// Must be called before the sandbox closes.
     pub fn new(memory_limit: u64) -> Self {
-        let statm = File::open("/proc/self/statm").ok();
-        let own_code = statm.as_ref().and_then(resident).map_or(0, |(_, mapped)| mapped);
-        Self { entries: Vec::new(), memory_limit, statm, own_code, tidied_at: Instant::now() }
+        Self { entries: Vec::new(), memory_limit, memory: Memory::open(), tidied_at: Instant::now() }
     }
 
     /// Whether there is nothing to tidy.
@@ -63,15 +61,15 @@ impl Shelf {
         super::sandbox::reserve_memory(others + own_copies);
 
         let start = cpu_time();
-        let (mut library, cost) = match known {
-            Some(entry) => (entry.library, entry.cost),
-            None => (Library::read(&files, request.vdso), Duration::ZERO),
+        let (mut library, read_at, cost) = match known {
+            Some(entry) => (entry.library, entry.read_at, entry.cost),
+            None => (Library::read(&files, request.vdso), Instant::now(), Duration::ZERO),
         };
         // A quarter is left for what blazesym makes of the copies.
         let room = (self.memory_limit / 4 * 3).saturating_sub(others);
         let answer = library.answer(request, &files, room, |copies| super::sandbox::reserve_memory(others + copies));
         let cost = cost.max(cpu_time().saturating_sub(start));
-        self.entries.push(Entry { key: request.key, library, last_used: Instant::now(), cost });
+        self.entries.push(Entry { key: request.key, library, read_at, last_used: Instant::now(), cost });
         Ok(answer)
     }
 
@@ -80,19 +78,23 @@ impl Shelf {
         if self.tidied_at.elapsed() < Duration::from_millis(500) {
             return;
         }
-        self.tidied_at = Instant::now();
+        let since = std::mem::replace(&mut self.tidied_at, Instant::now());
+        if self.entries.iter().any(|entry| entry.last_used > since && entry.library.maps_files()) {
+            self.memory.release_file_pages();
+        }
         let mut released = false;
         for entry in &mut self.entries {
             let idle = entry.last_used.elapsed();
             released |= idle > MAX_HOLD && entry.library.unmap(idle > MAX_HOLD_ON_ROOT);
         }
         if released {
-            return_memory();
+            trim_heap();
         }
         while self.entries.first().is_some_and(|entry| entry.last_used.elapsed() > MAX_IDLE) {
             self.forget(0);
         }
-        let has_paid = |it: &Entry| it.last_used.elapsed() > MAX_IDLE_OVER_BUDGET.min(it.cost * IDLE_PER_COST);
+        let has_paid =
+            |it: &Entry| it.last_used.elapsed() > MAX_IDLE_OVER_BUDGET || it.read_at.elapsed() > it.cost * AGE_PER_COST;
         while self.footprint() > STEADY_BYTES
             && let Some(index) = self.entries.iter().position(has_paid)
         {
@@ -102,37 +104,18 @@ impl Shelf {
 
     fn forget(&mut self, index: usize) {
         self.entries.remove(index);
-        return_memory();
+        trim_heap();
     }
 
     fn copied_bytes(&self) -> u64 {
         self.entries.iter().map(|entry| entry.library.copied_bytes()).sum()
     }
 
-    /// Copies count in full, though the kernel shows only their pages that were touched.
     fn footprint(&self) -> u64 {
-        let (heap, mapped) = self.statm.as_ref().and_then(resident).unwrap_or_default();
-        heap + mapped.saturating_sub(self.own_code).max(self.copied_bytes())
+        self.memory.footprint(self.copied_bytes())
     }
-}
-
-/// Resident bytes: anonymous ones, and those of files.
-fn resident(statm: &File) -> Option<(u64, u64)> {
-    let mut buffer = [0; 128];
-    let length = statm.read_at(&mut buffer, 0).ok()?;
-    let mut pages = str::from_utf8(&buffer[..length]).ok()?.split(' ').map(|field| field.parse::<u64>().ok());
-    let (all, shared) = (pages.nth(1)??, pages.next()??);
-    Some((all.saturating_sub(shared) * 4096, shared * 4096))
 }
 
 fn cpu_time() -> Duration {
     rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
-fn return_memory() {
-    // SAFETY: it has no preconditions.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

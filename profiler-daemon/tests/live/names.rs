@@ -1,0 +1,93 @@
+//! Frames get their names from wherever those are kept.
+
+use crate::support::{PROFILERD, Sandbox};
+
+const CHAIN: [&str; 5] = ["main", "outer", "first_inlined_[i]", "second_inlined_[i]", "leaf"];
+const BUILD: &str = "gcc -O2 -g $PROGRAMS/names/inlined.c";
+
+#[test]
+fn inlined_frames_come_from_dwarf_in_every_form() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "{BUILD} -o whole; objcopy --compress-debug-sections=zstd whole compressed
+         {BUILD} -gsplit-dwarf -o split
+         cp whole shared; cp whole twin; dwz -m $PWD/common shared twin
+         objcopy --only-keep-debug whole linked.debug; objcopy -S --add-gnu-debuglink=linked.debug whole linked"
+    ));
+    let stacks =
+        sandbox.record(&[], &["sh", "-c", "for it in compressed split shared linked; do ./$it 0.2; done"]).stacks;
+    for program in ["compressed", "split", "shared", "linked"] {
+        stacks.of(program).assert_chain(&CHAIN);
+    }
+}
+
+#[test]
+fn a_stripped_function_is_an_offset_unless_mini_debug_info_names_it() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "{BUILD} -rdynamic -o whole; strip whole -o stripped
+         objcopy --only-keep-debug whole symbols; objcopy -S -K leaf symbols; xz symbols
+         objcopy --add-section .gnu_debugdata=symbols.xz stripped mini"
+    ));
+    let stacks = sandbox.record(&[], &["sh", "-c", "./stripped 0.2; ./mini 0.2"]).stacks;
+    stacks
+        .of("stripped")
+        .with("outer")
+        .assert_share(0.95, |it| it.frames.iter().any(|it| it.starts_with("stripped+0x")));
+    stacks.of("mini").assert_chain(&["main", "outer", "leaf"]);
+}
+
+#[test]
+fn a_containers_debug_file_is_found_inside_it_and_a_decoy_on_the_host_is_not() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "{BUILD} -static -o whole; objcopy --only-keep-debug whole app.debug; mkdir bin root
+         objcopy -S --add-gnu-debuglink=app.debug whole app
+         {BUILD} -Dleaf=decoy -Douter=decoy_too -static -o bin/app; cp bin/app bin/app.debug"
+    ));
+    // Its files exist only in its own mount namespace, which ends with it.
+    let container = "mount -t tmpfs none root; mkdir -p root$PWD/bin root/usr/lib/debug$PWD/bin; cp app root$PWD/bin
+        cp app.debug root/usr/lib/debug$PWD/bin; exec chroot root $PWD/bin/app 0.3";
+    sandbox.record(&[], &["unshare", "--mount", "sh", "-ec", container]).stacks.assert_chain(&CHAIN);
+}
+
+#[test]
+fn code_without_symbols_of_its_own_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("names/stubs.c", &["-fno-builtin"]);
+    let stacks = sandbox.record(&[], &["sh", "-c", "./stubs plt 1; ./stubs vdso 0.3; ./stubs kernel 0.3"]).stacks;
+    assert!(stacks.filter(|stack| stack.has(&["through_plt", "labs@plt"])).samples() > 0, "{stacks:?}");
+    stacks.with("through_vdso").assert_share(0.3, |stack| stack.has(&["clock_gettime", "__vdso_clock_gettime"]));
+    stacks
+        .with("through_kernel")
+        .assert_share(0.8, |it| it.has(&["through_kernel", "read"]) && it.has(&["vfs_read_[k]"]));
+}
+
+#[test]
+fn hidden_kernel_symbols_cost_only_kernel_names() {
+    let sandbox = Sandbox::new();
+    let stubs = sandbox.compile("names/stubs.c", &[]);
+    // What `kernel.kptr_restrict=2` shows, without setting that for the whole host.
+    sandbox.shell(
+        "sed 's/^[0-9a-f]*/0000000000000000/;1000q' /proc/kallsyms > hidden; mount --bind hidden /proc/kallsyms",
+    );
+    let recording = sandbox.record(&[], &[&stubs, "kernel", "0.3"]);
+    let stacks = recording.stacks.with("through_kernel");
+    stacks.assert_share(0.8, |stack| stack.has(&["main", "through_kernel", "read"]) && stack.has(&["[kernel]"]));
+    assert!(recording.stderr.contains("kptr_restrict"), "{}", recording.stderr);
+}
+
+#[test]
+fn a_stripped_go_program_has_names_and_inlined_frames() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("go build -ldflags='-s -w' -o app $PROGRAMS/go/inlined.go");
+    let chain = ["runtime.main", "main.main", "main.outer", "main.inlined_[i]", "main.leaf"];
+    sandbox.record(&[], &["./app"]).stacks.assert_chain(&chain);
+}
+
+#[test]
+fn the_symbolizer_explains_itself_to_someone_who_starts_it() {
+    let sandbox = Sandbox::new();
+    let finished = sandbox.run(sandbox.command(PROFILERD).arg("symbolizer"));
+    assert!(!finished.status.success() && finished.stderr.contains("only for profilerd itself"), "{finished:?}");
+}
