@@ -86,6 +86,20 @@ impl Space {
 }
 
 #[cfg(test)]
+impl Space {
+    /// What `/proc` shows of a process now.
+    pub fn of_process(pid: u32) -> Self {
+        let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap();
+        let mut space = Self::default();
+        for (code, anchor) in super::survey::executable_mappings(&maps[..]) {
+            let file = super::MappedFile::of(&code).map(Into::into);
+            space.insert(Mapping { start: code.start, end: code.end, since: u64::MAX, file, anchor });
+        }
+        space
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use std::sync::Arc;
 

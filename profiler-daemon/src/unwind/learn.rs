@@ -81,7 +81,10 @@ pub fn site_in_file(knowledge: &Knowledge, loaded: &Loaded, handle: &Handle, pc:
             Some(_) if row.is_signal_frame => Role::SignalReturn,
             Some(_) => Role::Ordinary,
         };
-        (row.function, role, row.rule)
+        let is_mendable = position == Position::Interrupted && role == Role::Ordinary;
+        let mend =
+            |rule| if is_mendable { x86_64::mend_table_rule(&FileText { binary, file }, pc, rule) } else { rule };
+        (row.function, role, row.rule.map(mend))
     } else {
         if address.0.wrapping_sub(binary.entry.0) < ENTRY_CODE {
             site.role = Role::NearEntry;

@@ -6,6 +6,8 @@
 mod code;
 mod dwarf;
 mod expression;
+#[cfg(test)]
+mod generated;
 mod guide;
 mod knowledge;
 mod learn;

@@ -6,7 +6,7 @@ use super::code::{Code, Confidence, Obstacle, Origin, Role, Site};
 use super::rule::{Fault, Memory, Rule};
 use super::trace::{Missing, Position};
 use super::walk::{Cursor, Next, Pending, Walker};
-use super::x86_64::{self, FP, Registers};
+use super::x86_64::{self, CALL_ALIGNMENT, FP, Registers};
 use crate::model::Truncation;
 
 /// Locals of at least this size are worth leaving out of the next snapshots.
@@ -93,12 +93,16 @@ impl<C: Code> Walker<'_, C> {
             exits => exits.unwrap_or_default(),
         };
         let is_generated_code = site.origin == Origin::Generated;
-        for exit in exits.iter().filter(|exit| exit.confidence < Confidence::Doubtful) {
+        for exit in exits.iter().filter(|exit| exit.confidence < Confidence::Doubtful || !is_generated_code) {
             match self.attempt(cursor, &exit.rule, Position::Return)? {
+                Attempt::Found(caller) if exit.confidence == Confidence::Returns || is_generated_code => {
+                    return Ok(Some(Next::Caller(caller)));
+                }
+                // A `switch` that is taken for a tail call, or a path past a call that never returns, leaves with the
+                // stack as it is in a function's body. That is half a step off the alignment at its entry.
                 Attempt::Found(caller)
-                    if exit.confidence == Confidence::Returns
-                        || is_generated_code
-                        || self.may_have_called(&caller, cursor)? =>
+                    if caller.registers.sp().is_multiple_of(CALL_ALIGNMENT)
+                        && self.may_have_called(&caller, cursor)? =>
                 {
                     return Ok(Some(Next::Caller(caller)));
                 }
@@ -114,7 +118,7 @@ impl<C: Code> Walker<'_, C> {
         if let Some(caller) = self.step_by_frame_pointer(cursor, is_generated_code, missing)? {
             return Ok(Some(Next::Caller(caller)));
         }
-        for exit in exits.iter().filter(|exit| exit.confidence == Confidence::Doubtful) {
+        for exit in exits.iter().filter(|exit| exit.confidence != Confidence::Returns) {
             if let Attempt::Found(caller) = self.attempt(cursor, &exit.rule, Position::Return)?
                 && (self.is_proven(&caller, cursor)?
                     || cursor.position == Position::Interrupted && is_generated(&caller))

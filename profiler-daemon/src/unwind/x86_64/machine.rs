@@ -49,7 +49,7 @@ impl Machine {
         *self.registers.get(usize::from(register.0))?
     }
 
-    fn set(&mut self, register: Register, mut value: Symbol) {
+    pub fn set(&mut self, register: Register, mut value: Symbol) {
         // The stack goes on being used from wherever it is, so what is pushed there can be found again.
         if register == SP && value.is_none() {
             value = Some(Chain::of(Register(self.next_opaque)));

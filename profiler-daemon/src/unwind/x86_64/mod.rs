@@ -1,11 +1,13 @@
 //! All that the unwinder knows of x86-64: its registers, its idioms, and what its instructions do to the stack.
 
+mod explorer;
+mod lead_in;
 mod machine;
 mod paths;
 mod patterns;
 
 use gimli::{Register, X86_64};
-pub use paths::{exits, reach};
+pub use paths::{exits, mend_table_rule, reach};
 pub use patterns::{call_before, fixed_frame, frame_pointer_rule, is_new_thread, role_by_bytes, signal_frame_rule};
 use profiler_common::x86_64::PtRegs;
 
@@ -17,6 +19,9 @@ pub const FP: Register = X86_64::RBP;
 pub const PC: Register = X86_64::RA;
 /// The registers that a function must give back as it got them.
 pub const CALLEE_SAVED: [Register; 6] = [X86_64::RBX, FP, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
+
+/// Compilers keep the stack pointer a multiple of this at a call, unless they know that the callee doesn't care.
+pub const CALL_ALIGNMENT: u64 = 16;
 
 /// The general registers by their DWARF numbers. Any of them may be lost.
 #[derive(Clone, Copy, Default)]

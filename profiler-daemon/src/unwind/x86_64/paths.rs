@@ -3,168 +3,21 @@
 //! [`exits`] goes on from the frame's address to a return. That needs no symbol, and works alike in a prologue, a body,
 //! an epilogue or a tail call. [`reach`] goes from a function's start to the frame, for functions that never return.
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use foldhash::HashSet;
-use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic};
-
+use super::explorer::{Doubt, Explorer, Path, Stop};
 use super::machine::{Machine, is_real};
-use super::{CALLEE_SAVED, FP, PC, SP};
+use super::{CALLEE_SAVED, FP, PC, SP, lead_in};
 use crate::unwind::code::{Confidence, Text};
 use crate::unwind::rule::{Chain, Rule, Value};
 use crate::unwind::trace::Position;
 
-/// Unrolled numeric kernels run this far before they return. It takes about a millisecond.
-const MAX_INSTRUCTIONS: u32 = 20_000;
-/// Branches that wait to be followed.
-const MAX_PATHS: usize = 512;
-const MAX_EXITS: usize = 3;
-const BLOCK: usize = 256;
-const LONGEST_INSTRUCTION: usize = 15;
+const MAX_EXITS: usize = 4;
 
-#[derive(Clone)]
-struct Path {
-    pc: u64,
-    machine: Machine,
-    /// The stack pointer at the last call that was passed, unless it has been set afresh.
-    at_call: Option<Chain>,
-    /// Whether that call was followed by what could be the start of another function.
-    may_have_left: bool,
-}
-
-/// Where a path has come to.
-enum Stop<'a> {
-    Before(u64),
-    Return(&'a Instruction),
-    IndirectJump(&'a Instruction),
-}
-
-struct Explorer<'a> {
-    text: &'a dyn Text,
-    block: [u8; BLOCK],
-    block_start: u64,
-    block_length: usize,
-    seen: HashSet<u64>,
-    /// Paths that have passed a call wait at the back, since the call may not return.
-    paths: VecDeque<Path>,
-    /// Whether some path was not followed to its end.
-    gave_up: bool,
-}
-
-impl<'a> Explorer<'a> {
-    fn new(text: &'a dyn Text, pc: u64) -> Self {
-        let paths = VecDeque::from([Path { pc, machine: Machine::new(), at_call: None, may_have_left: false }]);
-        Self {
-            text,
-            block: [0; BLOCK],
-            block_start: 0,
-            block_length: 0,
-            seen: HashSet::default(),
-            paths,
-            gave_up: false,
-        }
-    }
-
-    fn decode(&mut self, pc: u64) -> Option<Instruction> {
-        let mut offset = usize::try_from(pc.wrapping_sub(self.block_start)).unwrap_or(usize::MAX);
-        if offset.saturating_add(LONGEST_INSTRUCTION) > self.block_length {
-            (self.block_start, self.block_length, offset) = (pc, self.text.read(pc, &mut self.block), 0);
-        }
-        let instruction =
-            Decoder::with_ip(64, self.block.get(offset..self.block_length)?, pc, DecoderOptions::NONE).decode();
-        (!instruction.is_invalid()).then_some(instruction)
-    }
-
-    /// Notes that `path` stands right after a call. It returns false if that call can't return.
-    fn after_call(&mut self, path: &mut Path) -> bool {
-        let Some(next) = self.decode(path.pc) else { return true };
-        let is_padding = next.mnemonic() == Mnemonic::Nop && (next.len() > 1 || next.next_ip().is_multiple_of(16));
-        let may_be_start = is_padding || next.mnemonic() == Mnemonic::Endbr64 || path.pc.is_multiple_of(16);
-        (path.at_call, path.may_have_left) = (path.machine.get(SP), may_be_start);
-        next.mnemonic() != Mnemonic::Int3
-    }
-
-    /// Follows every path until `visit` has had enough.
-    fn explore(&mut self, mut visit: impl FnMut(&Path, Stop<'_>) -> ControlFlow<()>) {
-        let (mut factory, mut budget) = (InstructionInfoFactory::new(), MAX_INSTRUCTIONS);
-        while let Some(mut path) = self.paths.pop_front() {
-            loop {
-                if visit(&path, Stop::Before(path.pc)).is_break() {
-                    return;
-                }
-                budget = budget.saturating_sub(1);
-                let Some(instruction) = self.decode(path.pc).filter(|_| budget > 0) else {
-                    self.gave_up = true;
-                    break;
-                };
-                path.pc = instruction.next_ip();
-                let flow = if instruction.mnemonic() == Mnemonic::Syscall {
-                    FlowControl::Next
-                } else {
-                    instruction.flow_control()
-                };
-                if flow != FlowControl::Next && !self.seen.insert(instruction.ip()) {
-                    break;
-                }
-                let stop = match flow {
-                    FlowControl::Next | FlowControl::XbeginXabortXend if instruction.mnemonic() != Mnemonic::Hlt => {
-                        path.machine.run(&instruction, &mut factory);
-                        path.may_have_left |= instruction.mnemonic() == Mnemonic::Push && path.at_call.is_some();
-                        continue;
-                    }
-                    FlowControl::UnconditionalBranch => {
-                        path.pc = instruction.near_branch_target();
-                        continue;
-                    }
-                    FlowControl::ConditionalBranch => {
-                        self.branch(&mut path, &instruction);
-                        continue;
-                    }
-                    FlowControl::Call | FlowControl::IndirectCall => {
-                        path.machine.clobber();
-                        if visit(&path, Stop::Before(path.pc)).is_break() {
-                            return;
-                        }
-                        if self.after_call(&mut path) {
-                            self.paths.push_back(path);
-                        }
-                        break;
-                    }
-                    FlowControl::Return => Stop::Return(&instruction),
-                    FlowControl::IndirectBranch => Stop::IndirectJump(&instruction),
-                    _ => break,
-                };
-                self.gave_up |= flow == FlowControl::IndirectBranch;
-                if visit(&path, stop).is_break() {
-                    return;
-                }
-                break;
-            }
-        }
-    }
-
-    /// Goes on with the side that lies further on, where the function's end is, and keeps the other for later.
-    fn branch(&mut self, path: &mut Path, instruction: &Instruction) {
-        let mut other = Path { pc: instruction.near_branch_target(), ..path.clone() };
-        match instruction.condition_code() {
-            ConditionCode::e => other.machine.assume_equal(),
-            ConditionCode::ne => path.machine.assume_equal(),
-            _ => {}
-        }
-        if other.pc > path.pc {
-            std::mem::swap(path, &mut other);
-        }
-        self.gave_up |= self.paths.len() >= MAX_PATHS;
-        if self.paths.len() < MAX_PATHS {
-            self.paths.push_front(other);
-        }
-    }
-}
-
-/// The rule if `path` is about to pop its return address, and then `extra` bytes of arguments.
-fn leaving(path: &Path, extra: i64) -> Option<Rule> {
-    let (machine, slot) = (&path.machine, path.machine.get(SP));
+/// The rule if `path` is about to pop its return address from `above` the stack pointer, and then `extra` bytes of
+/// arguments.
+fn leaving(path: &Path, above: i64, extra: i64) -> Option<Rule> {
+    let (machine, slot) = (&path.machine, path.machine.get(SP).and_then(|sp| sp.plus(above)));
     let return_address = machine.load(slot).filter(is_real)?;
     // Where a count of arguments is popped too, the best that is known is the word above the return address's slot.
     let cfa = slot
@@ -179,49 +32,56 @@ fn leaving(path: &Path, extra: i64) -> Option<Rule> {
 
 /// The ways out of the function from `pc`, the surest first.
 pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
-    let mut explorer = Explorer::new(text, pc);
-    if position != Position::Interrupted
-        && let Some(mut path) = explorer.paths.pop_front()
-        && explorer.after_call(&mut path)
+    let mut machine = Machine::new();
+    if position == Position::Interrupted
+        && let Some(pushed) = lead_in::pushed_since_frame_pointer(text, pc)
     {
-        path.machine.clobber();
-        explorer.paths.push_back(path);
+        machine.set(FP, Chain::of(SP).plus(pushed));
+    }
+    let mut explorer = Explorer::new(text, pc, machine);
+    explorer.guesses = true;
+    if position != Position::Interrupted {
+        explorer.start_after_call();
     }
     let mut found: Vec<(Confidence, Rule)> = Vec::new();
     explorer.explore(|path, stop| {
-        let (mut confidence, extra) = match stop {
-            Stop::Before(_) => return ControlFlow::Continue(()),
-            Stop::Return(instruction) => (Confidence::Returns, i64::from(instruction.stack_pointer_increment()) - 8),
-            Stop::IndirectJump(jump) if path.machine.uses_table(jump, 0) => (Confidence::Doubtful, 0),
-            Stop::IndirectJump(_) => (Confidence::Jumps, 0),
+        let Some((confidence, rule)) = exit(text, path, &stop, !found.is_empty()) else {
+            return ControlFlow::Continue(());
         };
-        // Past a call that never returns lies the next function, which leaves with the stack as it was at that call.
-        let height = path.at_call.zip(path.machine.get(SP)).and_then(|(at_call, sp)| sp.above(at_call));
-        match height {
-            Some(..0) => return ControlFlow::Continue(()),
-            Some(0) if path.may_have_left || confidence != Confidence::Returns => confidence = Confidence::Doubtful,
-            _ => {}
+        // A path that returns says where the return address is, so jumps that disagree stay inside the function.
+        if confidence == Confidence::Returns {
+            found = vec![(confidence, rule)];
+            return ControlFlow::Break(());
         }
-        if let Some(rule) = leaving(path, extra) {
-            found.retain(|known| known.1 != rule || known.0 <= confidence);
-            if !found.iter().any(|known| known.1 == rule)
-                && (found.len() < 4 * MAX_EXITS || confidence == Confidence::Returns)
-            {
-                found.push((confidence, rule));
-            }
-            if confidence == Confidence::Returns {
-                return ControlFlow::Break(());
-            }
+        found.retain(|known| known.1 != rule || known.0 <= confidence);
+        if !found.iter().any(|known| known.1 == rule) && found.len() < 4 * MAX_EXITS {
+            found.push((confidence, rule));
         }
         ControlFlow::Continue(())
     });
-    // A path that returns says where the return address is, so jumps that disagree stay inside the function.
-    if found.iter().any(|(confidence, _)| *confidence == Confidence::Returns) {
-        found.retain(|(confidence, _)| *confidence == Confidence::Returns);
-    }
     found.sort_by_key(|(confidence, _)| *confidence);
     found.truncate(MAX_EXITS);
     found
+}
+
+/// How `path` leaves the function at `stop`, if it does. `has_rival` says that a likelier path has left it too.
+fn exit(text: &dyn Text, path: &Path, stop: &Stop<'_>, has_rival: bool) -> Option<(Confidence, Rule)> {
+    let (confidence, above, extra) = match *stop {
+        Stop::Before(_) => return None,
+        Stop::Return(instruction) => (Confidence::Returns, 0, i64::from(instruction.stack_pointer_increment()) - 8),
+        Stop::IndirectJump(jump) if path.machine.uses_table(jump, 0) => (Confidence::Doubtful, 0, 0),
+        Stop::IndirectJump(jump) => (Confidence::Jumps, lead_in::pushed_for_resolver(text, jump), 0),
+    };
+    // Past a call that never returns lies the next function, which leaves with the stack as it was at that call.
+    let height = path.at_call.zip(path.machine.get(SP)).and_then(|(at_call, sp)| sp.above(at_call));
+    let confidence = match (height.map(|height| height + above), path.doubt) {
+        (Some(..0), _) => return None,
+        (Some(0), _) if path.may_have_left || confidence != Confidence::Returns => Confidence::Doubtful,
+        (Some(0), Doubt::MayNotReturn) | (_, Doubt::Guessed) => Confidence::Doubtful,
+        (_, Doubt::MayNotReturn) if has_rival => Confidence::Doubtful,
+        _ => confidence,
+    };
+    Some((confidence, leaving(path, above, extra)?))
 }
 
 /// The rule for a state that was reached from a function's first instruction.
@@ -250,7 +110,7 @@ fn entered(machine: &Machine) -> Option<Rule> {
 
 /// The rule at `pc`, if a call to `function` gets there. Otherwise, whether every path was followed.
 pub fn reach(text: &dyn Text, function: u64, pc: u64) -> Result<Rule, bool> {
-    let (mut explorer, mut found) = (Explorer::new(text, function), None);
+    let (mut explorer, mut found) = (Explorer::new(text, function, Machine::new()), None);
     explorer.explore(|path, stop| match stop {
         Stop::Before(here) if here == pc => {
             found = Some(entered(&path.machine));
@@ -259,4 +119,23 @@ pub fn reach(text: &dyn Text, function: u64, pc: u64) -> Result<Rule, bool> {
         _ => ControlFlow::Continue(()),
     });
     found.ok_or(!explorer.gave_up)?.ok_or(false)
+}
+
+/// A table's rule for an interrupted instruction, put right where compilers are known to get it wrong.
+///
+/// When gcc realigns a frame of varying size, it gives the saved registers relative to `rbp`, and goes on doing so
+/// after the epilogue has popped that:
+///
+/// ```text
+/// pop %r10                CFA = r10    rbp = [rbp]
+/// pop %rbp                CFA = r10    rbp = [rbp]
+/// lea -8(%r10), %rsp      CFA = r10    rbp = [rbp]     wrong
+/// ret                     CFA = rsp+8  rbp = [rbp]     wrong
+/// ```
+pub fn mend_table_rule(text: &dyn Text, pc: u64, rule: Rule) -> Rule {
+    let is_by_expression = |(register, value): &(_, Value)| *register == FP && matches!(value, Value::AtExpression(_));
+    if !matches!(rule.cfa, Value::Chain(_)) || !rule.registers.iter().any(is_by_expression) {
+        return rule;
+    }
+    exits(text, pc, Position::Interrupted).into_iter().next().map_or(rule, |(_, rule)| rule)
 }

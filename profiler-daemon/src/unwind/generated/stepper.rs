@@ -1,0 +1,164 @@
+//! Runs a program one instruction at a time. It knows the true stack at each, because it sees every call and return.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+use object::{Object, ObjectSymbol};
+
+/// A stopped program.
+pub struct Stepper {
+    child: Child,
+    memory: File,
+    /// Its registers.
+    pub registers: libc::user_regs_struct,
+    /// Where each caller goes on, outermost first: a return address, or the instruction that a signal interrupted.
+    pub callers: Vec<u64>,
+    /// The signals whose handlers are running, each with the stack pointer that it interrupted.
+    pub handling: Vec<(i32, u64)>,
+    /// The stack pointer at the program's entry.
+    pub stack_top: u64,
+    /// The end of the program's `other_stack`.
+    pub other_stack_top: u64,
+    main_depth: usize,
+    /// The signals that have a handler.
+    handled: Vec<i32>,
+}
+
+impl Stepper {
+    /// Runs `program` up to the first instruction of `main`, with the same addresses every time.
+    pub fn start(program: &Path) -> Self {
+        let mut command = Command::new(program);
+        command.arg0("program").env_clear();
+        // SAFETY: the closure makes only system calls.
+        unsafe {
+            command.pre_exec(|| {
+                libc::personality(libc::ADDR_NO_RANDOMIZE as _);
+                if libc::ptrace(libc::PTRACE_TRACEME, 0, 0, 0) == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+            });
+        }
+        let child = command.spawn().unwrap();
+        let memory = File::options().read(true).write(true).open(format!("/proc/{}/mem", child.id())).unwrap();
+        // SAFETY: the registers are plain numbers.
+        let registers = unsafe { std::mem::zeroed() };
+        let mut stepper = Self {
+            child,
+            memory,
+            registers,
+            callers: Vec::new(),
+            handling: Vec::new(),
+            stack_top: 0,
+            other_stack_top: 0,
+            main_depth: 0,
+            handled: Vec::new(),
+        };
+        stepper.wait();
+        stepper.request(libc::PTRACE_SETOPTIONS, libc::PTRACE_O_EXITKILL as usize);
+
+        let vector = fs::read(format!("/proc/{}/auxv", stepper.pid())).unwrap();
+        let mut pairs = vector.as_chunks::<8>().0.as_chunks::<2>().0.iter().map(|pair| pair.map(u64::from_ne_bytes));
+        let [_, entry] = pairs.find(|&[key, _]| key == libc::AT_ENTRY).unwrap();
+        stepper.run_to(entry);
+        stepper.stack_top = stepper.registers.rsp;
+
+        let bytes = fs::read(program).unwrap();
+        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&bytes[..]).unwrap();
+        let [main, other_stack] = ["main", "other_stack"].map(|name| file.symbol_by_name(name).unwrap());
+        let bias = entry - file.entry();
+        stepper.other_stack_top = bias + other_stack.address() + other_stack.size();
+        while stepper.registers.rip != bias + main.address() {
+            stepper.step();
+        }
+        stepper.main_depth = stepper.callers.len();
+        stepper
+    }
+
+    /// Its PID.
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Whether `main` has yet to return.
+    pub fn is_in_main(&self) -> bool {
+        self.callers.len() >= self.main_depth
+    }
+
+    /// Reads its memory, up to the end of a mapping.
+    pub fn read(&self, address: u64, length: usize) -> Vec<u8> {
+        let mut bytes = vec![0; length];
+        let length = self.memory.read_at(&mut bytes, address).unwrap();
+        bytes.truncate(length);
+        bytes
+    }
+
+    /// Runs one instruction.
+    pub fn step(&mut self) {
+        let before = self.registers;
+        let instruction = Decoder::with_ip(64, &self.read(before.rip, 15), before.rip, DecoderOptions::NONE).decode();
+        self.request(libc::PTRACE_SINGLESTEP, 0);
+        self.wait();
+        if instruction.mnemonic() == Mnemonic::Syscall {
+            if before.rax == libc::SYS_rt_sigaction as u64 {
+                self.handled.push(before.rdi as i32);
+            } else if before.rax == libc::SYS_rt_sigreturn as u64 {
+                self.handling.pop();
+                assert_eq!(self.callers.pop(), Some(self.registers.rip));
+            }
+        } else if instruction.flow_control() == FlowControl::Return {
+            assert_eq!(self.callers.pop(), Some(self.registers.rip));
+        } else if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
+            self.callers.push(instruction.next_ip());
+        }
+    }
+
+    /// Whether the signal has a handler, and that is not running.
+    pub fn can_take(&self, signal: i32) -> bool {
+        self.handled.contains(&signal) && self.handling.iter().all(|&(other, _)| other != signal)
+    }
+
+    /// Delivers a signal that it can take, and stops at its handler's first instruction.
+    pub fn interrupt(&mut self, signal: i32) {
+        self.callers.push(self.registers.rip);
+        self.handling.push((signal, self.registers.rsp));
+        self.request(libc::PTRACE_SINGLESTEP, signal as usize);
+        self.wait();
+        self.callers.push(u64::from_ne_bytes(self.read(self.registers.rsp, 8).try_into().unwrap()));
+    }
+
+    fn run_to(&mut self, address: u64) {
+        const BREAKPOINT: u8 = 0xcc;
+        let original = self.read(address, 1);
+        self.memory.write_all_at(&[BREAKPOINT], address).unwrap();
+        self.request(libc::PTRACE_CONT, 0);
+        self.wait();
+        self.memory.write_all_at(&original, address).unwrap();
+        self.registers.rip = address;
+        self.request(libc::PTRACE_SETREGS, (&raw const self.registers).expose_provenance());
+    }
+
+    fn wait(&mut self) {
+        let mut status = 0;
+        // SAFETY: it writes only to `status`.
+        unsafe { libc::waitpid(self.pid() as i32, &mut status, 0) };
+        assert!(libc::WIFSTOPPED(status) && libc::WSTOPSIG(status) == libc::SIGTRAP, "its status is {status:#x}");
+        let registers = (&raw mut self.registers).expose_provenance();
+        self.request(libc::PTRACE_GETREGS, registers);
+    }
+
+    fn request(&self, request: libc::c_uint, data: usize) {
+        // SAFETY: where `data` is an address, it is that of our registers.
+        let result = unsafe { libc::syscall(libc::SYS_ptrace, request, self.pid(), 0_usize, data) };
+        assert_eq!(result, 0, "ptrace: {}", io::Error::last_os_error());
+    }
+}
+
+impl Drop for Stepper {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

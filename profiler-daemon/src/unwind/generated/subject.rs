@@ -1,0 +1,76 @@
+//! Takes a sample of a stopped program as the eBPF program would, and unwinds it as a loader thread would.
+
+use profiler_common::flag;
+
+use super::stepper::Stepper;
+use crate::capture::Sample;
+use crate::process::{Content, Files, Space};
+use crate::unwind::{Access, Knowledge, ProcessCode, Thread, Trace, walk};
+
+const RED_ZONE: u64 = 128;
+/// The alternate signal stack lies far beyond this.
+const MAIN_STACK: u64 = 8 << 20;
+
+/// One process's mappings and files, and the caches.
+pub struct Subject {
+    space: Space,
+    files: Files,
+    knowledge: Knowledge,
+    sample: Sample,
+}
+
+impl Subject {
+    /// The program must load no more code.
+    pub fn new(stepper: &Stepper) -> Self {
+        let mut sample = Sample::default();
+        let task = &mut sample.head.task;
+        (task.pid, task.tid, task.start_stack) = (stepper.pid(), stepper.pid(), stepper.stack_top);
+        (sample.head.flags, sample.head.stack_top) = (flag::USER, stepper.stack_top);
+        Self {
+            space: Space::of_process(stepper.pid()),
+            files: Files::default(),
+            knowledge: Knowledge::new(Vec::new()),
+            sample,
+        }
+    }
+
+    /// The stack at the instruction where the program stands.
+    pub fn unwind(&mut self, stepper: &Stepper) -> Trace {
+        self.take_sample(stepper);
+        let mut code = ProcessCode::new(&self.knowledge, &self.space, &self.sample, Access::Read(&self.files));
+        let mut trace = Trace::default();
+        walk(Thread { sample: &self.sample, is_crash: false }, &mut code, &mut trace).unwrap();
+        trace
+    }
+
+    /// An address as `objdump` shows it.
+    pub fn describe(&self, pc: u64) -> String {
+        match self.space.find(pc).map(|mapping| mapping.content()) {
+            Some(Content::Elf(loaded, bias)) => format!("{}+{:x}", loaded.module.file_name(), pc - bias),
+            _ => format!("{pc:x}"),
+        }
+    }
+
+    fn take_sample(&mut self, stepper: &Stepper) {
+        let (from, head) = (&stepper.registers, &mut self.sample.head);
+        let to = &mut head.registers;
+        [to.ax, to.bx, to.cx, to.dx, to.si, to.di] = [from.rax, from.rbx, from.rcx, from.rdx, from.rsi, from.rdi];
+        [to.r8, to.r9, to.r10, to.r11] = [from.r8, from.r9, from.r10, from.r11];
+        [to.r12, to.r13, to.r14, to.r15] = [from.r12, from.r13, from.r14, from.r15];
+        [to.bp, to.sp, to.ip, to.cs, to.orig_ax] = [from.rbp, from.rsp, from.rip, from.cs, from.orig_rax];
+        let code = stepper.read(from.rip, head.code.len());
+        head.code[..code.len()].copy_from_slice(&code);
+        head.code_length = code.len() as u64;
+
+        // On the alternate stack, this is what a guide asks for: the stack that was interrupted as well.
+        self.sample.stack.clear(usize::MAX);
+        let is_on_main = |sp: &u64| stepper.stack_top - sp < MAIN_STACK;
+        let mut pointers = stepper.handling.iter().map(|&(_, sp)| sp).chain([from.rsp]);
+        let main = pointers.rfind(is_on_main).unwrap()..stepper.stack_top;
+        let other = (!is_on_main(&from.rsp)).then_some(from.rsp..stepper.other_stack_top);
+        for stack in other.into_iter().chain([main]) {
+            let start = stack.start - RED_ZONE;
+            self.sample.stack.push(start, &stepper.read(start, (stack.end - start) as usize));
+        }
+    }
+}
