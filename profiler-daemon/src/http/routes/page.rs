@@ -13,16 +13,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 macro_rules! assets {
     ($($name:literal),* $(,)?) => {
-        &[$(($name, include_str!(concat!("../web/", $name)))),*]
+        &[$(($name, include_str!(concat!("../../../web/page/", $name)))),*]
     };
 }
 
-const ASSETS: &[(&str, &str)] = assets!["icon.svg"];
+const ASSETS: &[(&str, &str)] = assets!["api.js", "base.css", "chart.js", "colours.js", "crashes.js", "dom.js", "downloads.js", "flame.js", "format.js", "functions.js", "header.js", "icon.svg", "main.js", "panels.css", "profile.js", "state.js", "table.js", "timeline.js", "tree.js", "usage.js"];
 
 /// `/`
 pub async fn index() -> Response {
     let headers = [(header::CONTENT_TYPE, "text/html; charset=utf-8"), (header::CONTENT_SECURITY_POLICY, POLICY)];
-    (headers, include_str!("../web/index.html")).into_response()
+    (headers, include_str!("../../../web/page/index.html")).into_response()
 }
 
 /// `/static/{name}`

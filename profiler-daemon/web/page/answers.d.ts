@@ -1,0 +1,97 @@
+// The daemon's answers, as far as the page reads them. docs/http-api.md describes them in full.
+
+type Kind = "process" | "native" | "inlined" | "interpreter" | "kernel" | "python" | "jit" | "marker";
+
+interface Covered {
+  from: string;
+  to: string;
+}
+
+interface Status {
+  version: string;
+  host: string;
+  frequency: number;
+  oldest: string | null;
+  storage_error: string | null;
+}
+
+interface Used {
+  samples: number;
+  cpu_seconds: number;
+  complete_ratio: number;
+}
+
+interface Described {
+  pid: number;
+  comm: string;
+  exe: string;
+  labels: Record<string, string>;
+}
+
+interface Ranking extends Covered {
+  recorded_seconds: number;
+  total: Used;
+  truncated: boolean;
+  processes?: (Used & Described & { id: string; hint: string | null })[];
+  groups?: (Used & { name: string })[];
+}
+
+interface TimelineAnswer extends Covered {
+  step_seconds: number;
+  points: { time: string; recorded_seconds: number; cpu_seconds: number }[];
+  groups: { name: string; cpu_seconds: number[] }[];
+}
+
+interface FunctionRow {
+  name: string;
+  kind: Kind;
+  self_seconds: number;
+  total_seconds: number;
+  base_self_seconds?: number;
+  base_total_seconds?: number;
+}
+
+interface FlameAnswer extends Covered, Used {
+  base?: Covered & Used & { scale: number };
+  truncated: boolean;
+  functions: FunctionRow[];
+  paths: string[];
+  nodes: Record<"parent" | "function" | "file" | "line" | "module" | "self_micros", number[]> & {
+    base_self_micros?: number[];
+  };
+}
+
+interface Crash extends Described {
+  id: string;
+  signature: string;
+  time: string;
+  signal: string;
+  code: string;
+  fault_address: string | null;
+  tid: number;
+  thread: string;
+  outcome: string;
+}
+
+interface CrashGroup extends Crash {
+  count: number;
+  first_time: string;
+  last_time: string;
+  top_frames: string[];
+  reports: { id: string; time: string; pid: number }[];
+}
+
+interface CrashFrame {
+  name: string;
+  kind: Kind;
+  file: string | null;
+  line: number | null;
+  module: string | null;
+  offset: number | null;
+  build_id: string | null;
+  repeat?: { frames: number; times: number };
+}
+
+interface CrashReport extends Crash {
+  frames: CrashFrame[];
+}

@@ -1,0 +1,47 @@
+// Numbers and times for people. Times are Unix seconds, shown in the browser's time zone.
+
+/** @param {number} seconds */
+export function duration(seconds) {
+  const size = Math.abs(seconds);
+  if (size === 0) return "0";
+  if (size < 1) return `${(seconds * 1000).toFixed(0)} ms`;
+  if (size < 120) return `${seconds.toFixed(size < 10 ? 2 : 1)} s`;
+  return size < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+/** @param {number} seconds */
+export const change = (seconds) => (seconds > 0 ? "+" : "") + duration(seconds).replace("-", "−");
+
+/** It shows 100% only for the whole. @param {number} part @param {number} whole */
+export function percent(part, whole = 1) {
+  const share = whole > 0 ? (100 * part) / whole : 0;
+  if (share > 99.9999 || share === 0) return `${share.toFixed(0)}%`;
+  return `${Math.min(share, 99.9).toFixed(share < 1 ? 2 : 1)}%`;
+}
+
+/** @param {number} number */
+export const count = (number) => number.toLocaleString("en-US");
+
+/** @param {string} text An RFC 3339 time. */
+export const unix = (text) => Date.parse(text) / 1000;
+
+/** The local time as `2026-03-01T03:12:00`. @param {number} time */
+export function localTime(time) {
+  const offset = new Date(time * 1000).getTimezoneOffset() * 60;
+  return new Date((time - offset) * 1000).toISOString().slice(0, 19);
+}
+
+/** @param {number} time */
+export const clock = (time) => localTime(time).slice(11);
+
+/** @param {number} time */
+export const day = (time) => new Date(time * 1000).toLocaleDateString("en-US", { month: "short", day: "numeric" });
+
+/** The time of day, after the date unless that is today. @param {number} time */
+export const moment = (time) => (day(time) === day(Date.now() / 1000) ? clock(time) : `${day(time)} ${clock(time)}`);
+
+/** @param {number} from @param {number} to */
+export const stretch = (from, to) => `${moment(from)} – ${day(from) === day(to) ? clock(to) : moment(to)}`;
+
+/** @param {string} path */
+export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
