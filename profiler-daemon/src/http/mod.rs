@@ -5,6 +5,8 @@ mod connections;
 mod error;
 mod params;
 mod routes;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod work;
 
@@ -19,7 +21,6 @@ use tokio::sync::oneshot;
 use tokio_rustls::TlsAcceptor;
 
 use self::access::Access;
-pub use self::access::token_file;
 pub use self::tls::Tls;
 use crate::store::Store;
 

@@ -4,8 +4,8 @@
 export function duration(seconds) {
   const size = Math.abs(seconds);
   if (size === 0) return "0";
-  if (size < 1) return `${(seconds * 1000).toFixed(0)} ms`;
-  if (size < 120) return `${seconds.toFixed(size < 10 ? 2 : 1)} s`;
+  if (size < 0.9995) return `${(seconds * 1000).toFixed(0)} ms`;
+  if (size < 120) return `${seconds.toFixed(size < 9.995 ? 2 : 1)} s`;
   return size < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 

@@ -12,7 +12,6 @@ use axum::http::{HeaderMap, StatusCode, header};
 use tokio::sync::{Mutex, OnceCell};
 
 use self::token::Token;
-pub use self::token::token_file;
 use super::error::{Refusal, Result};
 
 /// The other end of a connection.

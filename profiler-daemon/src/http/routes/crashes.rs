@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
 use axum::response::Response;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,7 +13,7 @@ use super::profiles::{Download, flame_answer, take_nodes, view};
 use super::usage::Described;
 use super::{App, Context, TEXT, not_found};
 use crate::export::{self, CallTree, Style};
-use crate::http::error::Result;
+use crate::http::error::{Refusal, Result};
 use crate::http::params::Params;
 use crate::http::work::Answer;
 use crate::model::{CrashFrame, CrashReport};
@@ -159,6 +160,18 @@ struct Report {
     profile: export::Hottest,
 }
 
+const NO_SUCH_CRASH: &str = "no crash report has this id, or it is no longer kept; /api/v1/crashes lists them";
+
+pub struct CrashId(String);
+
+impl<S: Send + Sync> FromRequestParts<S> for CrashId {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        Path::from_request_parts(parts, state).await.map(|Path(id)| Self(id)).map_err(|_| not_found(NO_SUCH_CRASH))
+    }
+}
+
 async fn with_crash(
     context: &Context,
     id: String,
@@ -166,13 +179,13 @@ async fn with_crash(
 ) -> Result<Response> {
     let find = move |store: &Store| match store.read(|history| history.crash(&id))? {
         Some(crash) => Ok(answer(&id, crash)),
-        None => Err(not_found("no crash report has this id, or it is no longer kept; /api/v1/crashes lists them")),
+        None => Err(not_found(NO_SUCH_CRASH)),
     };
     context.query(Timestamp::UNIX_EPOCH, find).await
 }
 
 /// `/api/v1/crashes/{id}`
-pub async fn report(State(context): App, Path(id): Path<String>, mut params: Params) -> Result<Response> {
+pub async fn report(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
     let as_text = params.choice("format", &[("json", false), ("text", true)])?.unwrap_or(false);
     params.finish()?;
     let answer = move |id: &str, StoredCrash { signature, report, profile }| {
@@ -192,14 +205,14 @@ pub async fn report(State(context): App, Path(id): Path<String>, mut params: Par
 }
 
 /// `/api/v1/crashes/{id}/profile`
-pub async fn profile(State(context): App, Path(id): Path<String>, mut params: Params) -> Result<Response> {
+pub async fn profile(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
     let download = Download::take(&mut params)?;
     params.finish()?;
     with_crash(&context, id, move |_, crash| download.answer(crash.profile)).await
 }
 
 /// `/api/v1/crashes/{id}/flamegraph`
-pub async fn flame_graph(State(context): App, Path(id): Path<String>, mut params: Params) -> Result<Response> {
+pub async fn flame_graph(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
     let (nodes, hides_interpreter) = (take_nodes(&mut params)?, params.hides_interpreter()?);
     params.finish()?;
     with_crash(&context, id, move |_, crash| flame_answer(CallTree::of(&view(crash.profile, hides_interpreter)), nodes))

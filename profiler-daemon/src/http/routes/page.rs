@@ -17,7 +17,28 @@ macro_rules! assets {
     };
 }
 
-const ASSETS: &[(&str, &str)] = assets!["api.js", "base.css", "chart.js", "colours.js", "crashes.js", "dom.js", "downloads.js", "flame.js", "format.js", "functions.js", "header.js", "icon.svg", "main.js", "panels.css", "profile.js", "state.js", "table.js", "timeline.js", "tree.js", "usage.js"];
+const ASSETS: &[(&str, &str)] = assets![
+    "api.js",
+    "base.css",
+    "chart.js",
+    "colours.js",
+    "crashes.js",
+    "dom.js",
+    "downloads.js",
+    "flame.js",
+    "format.js",
+    "functions.js",
+    "header.js",
+    "icon.svg",
+    "main.js",
+    "panels.css",
+    "profile.js",
+    "state.js",
+    "table.js",
+    "timeline.js",
+    "tree.js",
+    "usage.js"
+];
 
 /// `/`
 pub async fn index() -> Response {
