@@ -7,6 +7,7 @@ mod shell;
 mod test;
 mod tools;
 mod vm;
+mod web;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

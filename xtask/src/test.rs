@@ -14,6 +14,7 @@ use crate::{package, tools, vm};
 #[rustfmt::skip]
 const PACKAGES: &[&str] = &[
     "binutils",
+    "chromium",
     "clang",
     "busybox-static",
     "cpio",
@@ -64,8 +65,10 @@ pub struct Options {
 
 pub fn test(options: &Options) -> Result<()> {
     step("Installing packages", || install(options.full))?;
+    step("Installing the web page's checkers", web::install)?;
     if options.filters.is_empty() {
         step("Lints", lint)?;
+        step("Lints of the web page", web::lint)?;
     }
 
     let mut selection: Vec<&str> = options.filters.iter().map(String::as_str).collect();
@@ -101,8 +104,7 @@ fn lint() -> Result<()> {
     cargo(&["fmt", "--all", "--check"]).run()?;
     let all = ["--workspace", "--exclude", "profiler-ebpf", "--all-targets"];
     cargo(&["clippy", "--locked"]).args(all).args(["--", "--deny", "warnings"]).run()?;
-    let go =
-        r#"for file in $(find profiler-daemon -name '*.go'); do gofmt "$file" | diff "$file" -; go vet "$file"; done"#;
+    let go = r#"for file in $(find profiler-daemon/tests -name '*.go'); do gofmt "$file" | diff "$file" -; go vet "$file"; done"#;
     Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
     let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()

@@ -8,6 +8,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
 
+use super::client::{crashes, query, top};
 use crate::config;
 use crate::export::Format;
 
@@ -36,6 +37,12 @@ pub enum Command {
     Record(Record),
     /// Say what this host lacks, and how to mend it
     Check(Kernel),
+    /// Get a past profile from the daemon, or what changed between two
+    Query(Box<query::Query>),
+    /// Show which processes used the CPU in a past range
+    Top(Box<top::Top>),
+    /// List the crashes that the daemon has seen, or show one
+    Crashes(Box<crashes::Crashes>),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -44,6 +51,9 @@ pub enum Command {
     /// Write the manual pages into a directory
     #[command(hide = true)]
     Man { directory: PathBuf },
+    /// Make days of history out of a recorded data directory, for the benchmark
+    #[command(hide = true)]
+    Synthesize { recording: PathBuf, directory: PathBuf, days: u16 },
 }
 
 #[derive(Clone, Copy, ValueEnum)]

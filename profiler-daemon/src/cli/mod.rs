@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod client;
 mod logging;
 mod record;
 mod run;
@@ -45,6 +46,10 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Run(arguments) => run::run(*arguments)?,
         Command::Record(arguments) => return record::record(arguments),
         Command::Check(arguments) => return check::check(&arguments),
+        Command::Query(arguments) => client::query::query(*arguments)?,
+        Command::Top(arguments) => client::top::top(*arguments)?,
+        Command::Crashes(arguments) => client::crashes::crashes(*arguments)?,
+        Command::Synthesize { recording, directory, days } => crate::store::synthesize(&recording, &directory, days)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "profilerd", &mut script);

@@ -8,6 +8,7 @@ mod error;
 mod metrics;
 mod query;
 mod signature;
+mod synthetic;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 pub use self::error::Error;
 use self::error::Result;
 pub use self::query::{Covering, CrashGroup, Field, Query, Range, Selector, Snapshot, StoredCrash, Usage};
+pub use self::synthetic::synthesize;
 use self::writer::Writer;
 pub use self::writer::{Status, Tap};
 use crate::model::{CrashReport, Slice};

@@ -1,10 +1,12 @@
 //! Tests that drive the `profilerd` binary against the real kernel. They need root: run `cargo xtask test`.
 #![cfg(test)]
 
+mod access;
 mod capabilities;
 mod cli;
 mod deploy;
 mod guest;
+mod history;
 mod labels;
 mod metrics;
 mod names;

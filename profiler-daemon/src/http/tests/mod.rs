@@ -73,7 +73,7 @@ impl Daemon {
         let request =
             agent.get(format!("http://{}{path}", self.address)).header("authorization", format!("Bearer {TOKEN}"));
         let mut response = request.call().unwrap();
-        (response.status().as_u16(), response.body_mut().with_config().lossy_utf8(true).read_to_string().unwrap())
+        (response.status().as_u16(), String::from_utf8_lossy(&response.body_mut().read_to_vec().unwrap()).into_owned())
     }
 
     #[track_caller]

@@ -1,0 +1,69 @@
+//! `profilerd crashes`: lists crashes, or shows one.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+
+use super::connection::Connection;
+use super::{Selection, local_time, print};
+use crate::export::printable;
+
+#[derive(Args)]
+pub struct Crashes {
+    /// The report to show [default: list crashes by signature, latest first]
+    id: Option<String>,
+    /// How many rows to show
+    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    limit: u32,
+    /// Print the daemon's answer as it is
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Deserialize)]
+struct List {
+    truncated: bool,
+    crashes: Vec<Group>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    id: String,
+    last_time: Timestamp,
+    count: u64,
+    signal: String,
+    comm: String,
+    top_frames: Vec<String>,
+}
+
+pub fn crashes(arguments: Crashes) -> Result<()> {
+    let Crashes { id, limit, json, selection, connection } = arguments;
+    if let Some(id) = id {
+        let format = vec![("format".to_owned(), if json { "json" } else { "text" }.to_owned())];
+        return print(connection.get(&format!("crashes/{}", utf8_percent_encode(&id, NON_ALPHANUMERIC)), format)?);
+    }
+    let parameters = selection.parameters(&[("limit", Some(limit.to_string()))]);
+    if json {
+        return print(connection.get("crashes", parameters)?);
+    }
+    let list: List = connection.json("crashes", parameters)?;
+    if list.crashes.is_empty() {
+        return print(&b"No crashes.\n"[..]);
+    }
+    let mut text = format!("{:16}  {:19} {:>6}  {:7}  {:15}  WHERE\n", "ID", "LAST", "COUNT", "SIGNAL", "COMM");
+    for Group { id, last_time, count, signal, comm, top_frames } in list.crashes {
+        let (last, place) = (local_time(last_time), top_frames[..top_frames.len().min(3)].join(" < "));
+        writeln!(text, "{}", printable(&format!("{id:16}  {last} {count:>6}  {signal:7}  {comm:15}  {place}")))?;
+    }
+    let more = if list.truncated { "There are more; --limit shows them. " } else { "" };
+    writeln!(text, "{more}`profilerd crashes ID` shows a report.")?;
+    print(text.as_bytes())
+}

@@ -1,0 +1,89 @@
+//! The subcommands that ask a running daemon: `query`, `top` and `crashes`.
+
+mod connection;
+pub mod crashes;
+pub mod query;
+pub mod top;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+type Parameters = Vec<(String, String)>;
+
+/// The range and the selectors of the HTTP API.
+#[derive(Args)]
+#[command(next_help_heading = "Selection (`*` matches anything; a repeated flag means or)")]
+pub struct Selection {
+    /// The range's start: -15m, Unix seconds or RFC 3339 [default: 5 minutes before its end; for crashes, all]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    from: Option<String>,
+    /// The range's end [default: now]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    to: Option<String>,
+    /// A process's id, which survives PID reuse
+    #[arg(long, value_name = "ID")]
+    process: Vec<String>,
+    /// A PID
+    #[arg(short, long, value_delimiter = ',')]
+    pid: Vec<String>,
+    /// A process's name
+    #[arg(long, value_name = "NAME")]
+    comm: Vec<String>,
+    /// An executable's path
+    #[arg(long, value_name = "PATH")]
+    exe: Vec<String>,
+    /// A thread's name
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// A systemd unit
+    #[arg(long, value_name = "NAME")]
+    unit: Vec<String>,
+    /// A container's name or id
+    #[arg(long, value_name = "NAME")]
+    container: Vec<String>,
+    /// A Kubernetes pod's name or UID
+    #[arg(long, value_name = "NAME")]
+    pod: Vec<String>,
+    /// A Kubernetes namespace
+    #[arg(long, value_name = "NAME")]
+    namespace: Vec<String>,
+    /// A Deployment, DaemonSet or other workload
+    #[arg(long, value_name = "NAME")]
+    workload: Vec<String>,
+}
+
+impl Selection {
+    /// The API's parameters, with those of `more` that have a value.
+    fn parameters(&self, more: &[(&str, Option<String>)]) -> Parameters {
+        let own = [
+            ("from", self.from.as_slice()),
+            ("to", self.to.as_slice()),
+            ("process", &self.process),
+            ("pid", &self.pid),
+            ("comm", &self.comm),
+            ("exe", &self.exe),
+            ("thread", &self.thread),
+            ("unit", &self.unit),
+            ("container", &self.container),
+            ("pod", &self.pod),
+            ("namespace", &self.namespace),
+            ("workload", &self.workload),
+        ];
+        let all = own.into_iter().chain(more.iter().map(|(name, value)| (*name, value.as_slice())));
+        all.flat_map(|(name, values)| values.iter().map(move |value| (name.to_owned(), value.clone()))).collect()
+    }
+}
+
+/// Copies to standard output. A reader such as `head` may leave once it has had all that it wants.
+fn print(mut source: impl io::Read) -> Result<()> {
+    match io::copy(&mut source, &mut io::stdout()).and_then(|_| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("the answer is incomplete"),
+        _ => Ok(()),
+    }
+}
+
+fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

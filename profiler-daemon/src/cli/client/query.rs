@@ -1,0 +1,77 @@
+//! `profilerd query`: a past profile, or the difference between two.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use super::connection::Connection;
+use super::{Selection, print};
+use crate::cli::args::Interpreter;
+use crate::export::Format;
+
+#[derive(Args)]
+pub struct Query {
+    /// pprof, folded, svg, speedscope or text [default: by the output's extension, or text]
+    #[arg(short, long)]
+    format: Option<Format>,
+    /// Where to write the profile [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Whether Python stacks keep the interpreter's own C frames
+    #[arg(long, value_name = "VIEW", default_value = "show")]
+    interpreter: Interpreter,
+    /// Show what changed since the range of the same length just before
+    #[arg(long)]
+    diff: bool,
+    /// Show what changed since the range that starts here
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    base_from: Option<String>,
+    /// The end of that range
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    base_to: Option<String>,
+    /// Show the difference from another selection, such as pod=api-1. May be repeated
+    #[arg(long, value_name = "SELECTOR=VALUE", value_parser = selector)]
+    base: Vec<(String, String)>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn selector(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("give a selector and its value, such as unit=nginx.service")?;
+    Ok((format!("base_{name}"), value.to_owned()))
+}
+
+pub fn query(arguments: Query) -> Result<()> {
+    let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    let format = match (arguments.format.or(output.and_then(Format::from_extension)), output) {
+        (Some(format), _) => format,
+        (None, Some(path)) => bail!("cannot tell the format of {}; give --format", path.display()),
+        (None, None) => Format::Text,
+    };
+    ensure!(
+        format != Format::Pprof || output.is_some() || !io::stdout().is_terminal(),
+        "pprof is not text; give --output a file, or pipe it"
+    );
+    let is_difference =
+        arguments.diff || arguments.base_from.is_some() || arguments.base_to.is_some() || !arguments.base.is_empty();
+    ensure!(
+        !is_difference || !matches!(format, Format::Pprof | Format::Speedscope),
+        "{format} cannot hold a difference; use text, svg or folded"
+    );
+    let mut parameters = arguments.selection.parameters(&[
+        ("format", Some(format.to_string())),
+        ("interpreter", (arguments.interpreter == Interpreter::Hide).then(|| "hide".into())),
+        ("base_from", arguments.base_from),
+        ("base_to", arguments.base_to),
+    ]);
+    parameters.extend(arguments.base);
+    let mut answer = arguments.connection.get(if is_difference { "diff" } else { "profile" }, parameters)?;
+    let Some(path) = output else { return print(answer) };
+    let written = File::create(path).and_then(|mut file| io::copy(&mut answer, &mut file));
+    written.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,141 @@
+//! `profilerd top`: who used the CPU in a range.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::connection::Connection;
+use super::{Selection, local_time, print};
+use crate::export::printable;
+
+/// The timeline fits a terminal of 80 columns.
+const TIMELINE_WIDTH: usize = 60;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+#[derive(Args)]
+pub struct Top {
+    /// Add up by program, exe, thread, unit, container, pod, namespace or workload [default: list processes]
+    #[arg(short, long, value_name = "FIELD")]
+    group_by: Option<String>,
+    /// How many rows to show
+    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    limit: u32,
+    /// Print the daemon's answer as it is
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Deserialize)]
+struct Ranking {
+    from: Timestamp,
+    to: Timestamp,
+    recorded_seconds: f64,
+    total: Row,
+    truncated: bool,
+    #[serde(alias = "processes")]
+    groups: Vec<Row>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Row {
+    #[serde(alias = "comm")]
+    name: String,
+    pid: Option<u32>,
+    labels: BTreeMap<String, String>,
+    cpu_seconds: f64,
+    complete_ratio: f64,
+    hint: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Timeline {
+    points: Vec<Point>,
+}
+
+#[derive(Deserialize)]
+struct Point {
+    recorded_seconds: f64,
+    cpu_seconds: f64,
+}
+
+pub fn top(arguments: Top) -> Result<()> {
+    let Top { group_by, limit, json, selection, connection } = arguments;
+    let route = if group_by.is_some() { "groups" } else { "processes" };
+    let parameters = selection.parameters(&[("group_by", group_by.clone()), ("limit", Some(limit.to_string()))]);
+    if json {
+        return print(connection.get(route, parameters)?);
+    }
+    let ranking: Ranking = connection.json(route, parameters)?;
+    let timeline: Timeline = connection.json("timeline", selection.parameters(&[]))?;
+    print(table(&ranking, &timeline, group_by.as_deref())?.as_bytes())
+}
+
+fn table(ranking: &Ranking, timeline: &Timeline, group_by: Option<&str>) -> Result<String, std::fmt::Error> {
+    let mut text = format!("{} to {}", local_time(ranking.from), local_time(ranking.to));
+    if ranking.groups.is_empty() {
+        let why = if ranking.recorded_seconds > 0.0 {
+            "nothing that was selected ran on a CPU"
+        } else {
+            "there is no history"
+        };
+        return Ok(format!("{text}: {why}\n"));
+    }
+    let cores = |row: &Row| row.cpu_seconds / ranking.recorded_seconds.max(1e-3);
+    writeln!(text, ": {:.2} cores on average\n{}\n", cores(&ranking.total), sparkline(&timeline.points))?;
+    let title = group_by.map_or(format!("{:>7}  {:16} WHERE", "PID", "COMM"), str::to_uppercase);
+    writeln!(text, "{:>6} {:>10} {:>6} {:>8}  {title}", "CORES", "CPU", "SHARE", "COMPLETE")?;
+    for row in &ranking.groups {
+        let name = if row.name.is_empty() { "(none)".into() } else { printable(&row.name) };
+        let place = ["pod", "container", "unit"].iter().find_map(|key| row.labels.get(*key)).map_or("", String::as_str);
+        let who = row.pid.map_or(name.to_string(), |pid| format!("{pid:>7}  {name:16} {}", printable(place)));
+        let (share, complete) = (100.0 * row.cpu_seconds / ranking.total.cpu_seconds, 100.0 * row.complete_ratio);
+        writeln!(
+            text,
+            "{:>6.2} {:>8.2} s {share:>5.1}% {complete:>7.1}%  {}",
+            cores(row),
+            row.cpu_seconds,
+            who.trim_end()
+        )?;
+    }
+    if ranking.truncated {
+        writeln!(text, "There are more; --limit shows them.")?;
+    }
+    let hints: BTreeMap<_, _> = ranking.groups.iter().filter_map(|row| Some((&row.name, row.hint.as_ref()?))).collect();
+    for (name, hint) in hints {
+        writeln!(text, "{}: {}", printable(name), printable(hint))?;
+    }
+    Ok(text)
+}
+
+/// A dot stands for time that was not sampled.
+fn sparkline(points: &[Point]) -> String {
+    let cores = points.chunks(points.len().div_ceil(TIMELINE_WIDTH).max(1)).map(|chunk| {
+        let recorded: f64 = chunk.iter().map(|point| point.recorded_seconds).sum();
+        (recorded > 0.0).then(|| chunk.iter().map(|point| point.cpu_seconds).sum::<f64>() / recorded.max(1.0))
+    });
+    let cores: Vec<Option<f64>> = cores.collect();
+    let peak = cores.iter().flatten().copied().fold(0.0, f64::max);
+    let bar = |busy: f64| BARS[((busy / peak * 7.0).round() as usize).min(7)];
+    format!("{}  peak {peak:.2}", cores.into_iter().map(|busy| busy.map_or('·', bar)).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timeline_tells_idle_time_from_time_that_was_not_sampled() {
+        let points = [(0.0, 0.0), (10.0, 0.0), (10.0, 20.0), (5.0, 20.0)];
+        let points = points.map(|(recorded_seconds, cpu_seconds)| Point { recorded_seconds, cpu_seconds });
+        assert_eq!(sparkline(&points), "·▁▅█  peak 4.00");
+    }
+}
