@@ -1,5 +1,6 @@
 //! Tasks that build, test, measure and package profilerd. Run them with `cargo xtask`.
 
+mod bench;
 mod ebpf;
 mod package;
 mod run;
@@ -34,6 +35,8 @@ enum Task {
     },
     /// Run the live tests on Debian's kernels, under QEMU
     Vm(vm::Options),
+    /// Measure the optimised daemon
+    Bench(bench::Options),
     /// Build the Debian package, the tarball and the container image's files, under target/
     Package,
 }
@@ -44,6 +47,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::test(&options),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => vm::vm(&options),
+        Task::Bench(options) => bench::bench(&options),
         Task::Package => package::package(),
     };
     if let Err(error) = result {

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, Checked, cargo, step};
-use crate::{package, tools, vm};
+use crate::{package, tools, vm, web};
 
 /// The Debian packages that the default tests use, one to a line.
 #[rustfmt::skip]
