@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::shell::{self, Checked, cargo, step};
-use crate::{package, tools, vm, web};
+use crate::{ebpf, package, tools, vm, web};
 
 /// The Debian packages that the default tests use, one to a line.
 #[rustfmt::skip]
@@ -69,6 +69,7 @@ pub fn test(options: &Options) -> Result<()> {
     if options.filters.is_empty() {
         step("Lints", lint)?;
         step("Lints of the web page", web::lint)?;
+        step("The eBPF programs", || ebpf::clippy().and_then(|()| ebpf::build(true)))?;
     }
 
     let mut selection: Vec<&str> = options.filters.iter().map(String::as_str).collect();

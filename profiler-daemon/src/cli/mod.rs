@@ -42,6 +42,7 @@ fn parse(arguments: &[OsString]) -> Result<Cli> {
 fn dispatch(cli: Cli) -> Result<ExitCode> {
     let usual = if matches!(cli.command, Command::Run(_)) { LogLevel::Info } else { LogLevel::Warn };
     logging::start(cli.log_level.unwrap_or(usual));
+    choose_tls_provider();
     match cli.command {
         Command::Run(arguments) => run::run(*arguments)?,
         Command::Record(arguments) => return record::record(arguments),
@@ -59,6 +60,13 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             .with_context(|| format!("cannot write into {}", directory.display()))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The HTTP clients use the process's default.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but the other provider needs more to build")]
+fn choose_tls_provider() {
+    // It fails only if there is one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 fn fail(error: &anyhow::Error, code: ExitCode) -> ExitCode {

@@ -31,7 +31,7 @@ pub fn run(arguments: Run) -> Result<()> {
     host::usage::register()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(RUNTIME_THREADS)
-        .thread_name("profilerd-async")
+        .thread_name("async")
         .enable_all()
         .build()
         .context("cannot start threads")?;
@@ -50,6 +50,7 @@ pub fn run(arguments: Run) -> Result<()> {
     let (frequency, labeler) = (options.frequency, Arc::clone(&options.labeler));
     let pipeline = Pipeline::start(options, store.clone())?;
     let handle = pipeline.handle();
+    host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
     if let Some(watch) = pod_watch {
         runtime.spawn(watch.run());
         let handle = handle.clone();

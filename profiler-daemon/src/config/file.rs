@@ -87,7 +87,6 @@ fn line_at(text: &[u8], offset: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -112,7 +111,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn any_error_is_one_line(start in r#"([a-c\n\r="\[\]. ]|\PC){0,30}"#, end in any::<Vec<u8>>()) {

@@ -48,20 +48,23 @@ pub fn inspect(allow_unsafe_kernel: bool) -> Vec<Finding> {
     findings
 }
 
-/// Fails with the first thing that rules out sampling, and otherwise logs what will make it worse.
+/// Fails with the first thing that rules out sampling.
 pub fn require(allow_unsafe_kernel: bool) -> Result<()> {
-    let findings = inspect(allow_unsafe_kernel);
-    if let Some(fatal) = findings.iter().find(|finding| finding.verdict == Verdict::Fatal) {
-        bail!("{}", fatal.text);
+    match inspect(allow_unsafe_kernel).into_iter().find(|finding| finding.verdict == Verdict::Fatal) {
+        Some(fatal) => bail!("{}", fatal.text),
+        None => Ok(()),
     }
-    for finding in findings {
+}
+
+/// Logs what makes profiles worse here. Call it once the start has succeeded, so that a failure stays one line.
+pub fn log_limits(allow_unsafe_kernel: bool) {
+    for finding in inspect(allow_unsafe_kernel) {
         match finding.verdict {
-            Verdict::Missing => tracing::warn!("{}", finding.text),
+            Verdict::Missing | Verdict::Fatal => tracing::warn!("{}", finding.text),
             Verdict::Note => tracing::info!("{}", finding.text),
-            Verdict::Ok | Verdict::Fatal => {}
+            Verdict::Ok => {}
         }
     }
-    Ok(())
 }
 
 /// Raises the soft limit on descriptors to the hard one, and returns the limit as it was.

@@ -70,7 +70,6 @@ fn is_hex(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -152,7 +151,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(crate::seeded(256))]
 
         #[test]
         fn any_text_gives_no_empty_label(text in r"(0::|/|pod|kubepods-|\.slice|\.scope|[_:\n-]|[a-f]{32}|\PC){0,24}") {

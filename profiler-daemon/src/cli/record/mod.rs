@@ -52,6 +52,7 @@ pub fn record(arguments: Record) -> Result<ExitCode> {
     let recording = Recording::new(sampling::period_nanos(options.frequency));
     let pipeline = Pipeline::start(options, recording.clone())?;
     let handle = pipeline.handle();
+    host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
     tracing::info!("sampling at {} Hz", arguments.sampling.frequency);
     let launch = Launch { caller, signals, descriptor_limit, stdout_is_taken: output.is_stdout() };
     let mut child = match arguments.command.split_first().map(|(program, rest)| launch.spawn(program, rest)) {

@@ -85,12 +85,11 @@ fn the_command_gets_the_limits_signals_and_environment_that_we_got() {
     let sandbox = Sandbox::new();
     let report = |wrapper: &str| {
         let start = format!("ulimit -Sn 777; exec env --ignore-signal=INT,PIPE,CHLD --block-signal=USR1 {wrapper}");
-        let files = "/proc/self/status /proc/self/limits /proc/self/environ";
-        sandbox.shell(&format!("{start} grep -ahE '^Sig(Blk|Ign)|^Max|PATH=' {files}"))
-            + &sandbox.shell(&format!("{start} ls /proc/self/fd"))
+        let script = "{ env --list-signal-handling true; cat /proc/self/limits; env; ls /proc/self/fd; } 2>&1";
+        sandbox.shell(&format!("{start} bash -c '{script}'"))
     };
     let (direct, recorded) = (report(""), report(&format!("{PROFILERD} record --")));
-    assert!(direct.contains("777"));
+    assert!(direct.contains("777") && direct.contains("IGNORE"));
     // The failure would print the environment, so it is not `assert_eq`.
     let differing = direct.lines().zip(recorded.lines()).find(|(a, b)| a != b).map(|(_, b)| format!("{b:.40}"));
     assert!(direct == recorded, "first difference: {differing:?}");
