@@ -40,8 +40,8 @@ pub struct Options {
 }
 
 pub fn vm(options: &Options) -> Result<()> {
-    let live = shell::build_program(&["test", "--no-run"], "live")?;
-    let binary = shell::build_program(&["test", "--no-run"], "profilerd")?;
+    let live = shell::build_program(&["test", "--no-run", "--test", "live"], "live")?;
+    let binary = shell::build_program(&["test", "--no-run", "--test", "live"], "profilerd")?;
     let series = SERIES.into_iter().filter(|series| options.kernel.as_deref().is_none_or(|only| only == *series));
     let mut failed = Vec::new();
     for series in series {
