@@ -4,6 +4,8 @@
 #![no_std]
 
 mod guide;
+pub mod interpreter;
+pub mod python;
 mod record;
 mod settings;
 pub mod x86_64;

@@ -30,6 +30,10 @@ pub mod part {
     pub const FAULTS: u32 = 4;
     /// A [`Task`](super::Task) that has just started a program whose files may soon be out of reach. It stands alone.
     pub const EXEC: u32 = 5;
+    /// The thread's interpreted stack, as [`Step`](crate::interpreter::Step)s.
+    pub const STEPS: u32 = 6;
+    /// What some interpreted code is called, in its runtime's own format. It holds for later samples too.
+    pub const DEFINITION: u32 = 7;
 }
 
 /// The bits of [`Sample::flags`].

@@ -40,6 +40,7 @@ kernel_offsets! {
     task_altstack_size: "task_struct.sas_ss_size",
     task_thread_pointer: "task_struct.thread.fsbase",
     mm_start_stack: "mm_struct.start_stack",
+    mm_start_code: "mm_struct.start_code",
     mm_end_code: "mm_struct.end_code",
     mm_stack_pages: "mm_struct.stack_vm",
     mm_code_pages: "mm_struct.exec_vm",

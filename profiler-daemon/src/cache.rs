@@ -47,6 +47,15 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
         Some(value)
     }
 
+    /// Returns the entry itself, which now counts as used.
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        if !self.young.contains_key(key) {
+            let value = self.remove(key)?;
+            self.insert(key.clone(), value);
+        }
+        self.young.get_mut(key)
+    }
+
     /// Adds or replaces an entry.
     pub fn insert(&mut self, key: K, value: V) {
         self.remove(&key);

@@ -39,6 +39,15 @@ pub fn copy<T>(target: &mut T, source: *const T) {
     unsafe { helpers::bpf_probe_read_kernel((&raw mut *target).cast(), size_of::<T>() as u32, source.cast()) };
 }
 
+/// Fills `buffer` from the kernel.
+#[inline(always)]
+pub fn read_kernel_into(buffer: &mut [u8], address: u64) {
+    // SAFETY: the helper checks the source, and writes just the length of `buffer`.
+    unsafe {
+        helpers::bpf_probe_read_kernel(buffer.as_mut_ptr().cast(), buffer.len() as u32, address as *const c_void)
+    };
+}
+
 /// Fills `buffer` from the current process, unless a page is absent.
 #[inline(always)]
 pub fn read_user_into(buffer: &mut [u8], address: u64) -> bool {

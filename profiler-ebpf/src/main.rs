@@ -7,10 +7,12 @@
 #![no_main]
 
 mod crash;
+mod interpreter;
 mod kernel;
 mod lifecycle;
 mod maps;
 mod plan;
+mod python;
 mod sampler;
 mod select;
 mod snapshot;

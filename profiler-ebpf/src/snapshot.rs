@@ -3,6 +3,7 @@
 use profiler_common::x86_64::PAGE;
 use profiler_common::{CHUNK, MAX_SNAPSHOT, flag, part};
 
+use crate::interpreter::send_interpreted;
 use crate::kernel::read_user_into;
 use crate::maps::load;
 use crate::plan::plan;
@@ -23,6 +24,7 @@ pub extern "C" fn snapshot(slot: u32, most: u64) -> u32 {
     }
     read_code(work);
     work.set_budget(most);
+    send_interpreted(slot);
     plan(slot);
     for step in 0..MAX_STEPS {
         if copy_step(slot) == 0 {

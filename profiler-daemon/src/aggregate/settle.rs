@@ -8,8 +8,9 @@ use super::batch::{Batch, FrameId};
 use crate::cache::Cache;
 use crate::capture::Sample;
 use crate::metrics;
-use crate::model::{ElfAddress, FileOffset, FrameKind, Line, Location, Module, Truncation};
+use crate::model::{ElfAddress, FileOffset, FrameKind, Line, Location, Module, Outcome, Truncation};
 use crate::process::{Content, Files, MappedFile, Mapping, Space};
+use crate::runtime::interpreter::{self, Piece};
 use crate::runtime::jit::JitNames;
 use crate::unwind::{Frame, Position, Trace};
 
@@ -31,9 +32,33 @@ pub struct Unwound<'a> {
     pub space: &'a Space,
     /// The names of its process's generated code, read since its time.
     pub names: Option<&'a Arc<JitNames>>,
+    /// The frames of its interpreter.
+    pub interpreted: &'a interpreter::Stack,
 }
 
-impl Unwound<'_> {
+impl<'a> Unwound<'a> {
+    /// The verdict on its whole stack.
+    pub fn outcome(&self) -> Outcome {
+        if self.interpreted.is_cut { Outcome::Truncated } else { self.trace.outcome() }
+    }
+
+    fn truncation(&self) -> Option<Truncation> {
+        if self.interpreted.is_cut { Some(Truncation::InterpreterDepth) } else { self.trace.truncation }
+    }
+
+    /// Its native and interpreted frames, innermost first.
+    fn pieces(&self) -> Vec<Piece<'a>> {
+        // The instruction that a crash happened at is worth keeping, even if it is the evaluation loop's.
+        let is_fault = |frame: &Frame| self.sample.is_crash() && self.frames.first() == Some(frame);
+        let is_loop = |frame: &Frame| {
+            !is_fault(frame) && self.space.find(frame.address()).and_then(interpreter::build_of).is_some()
+        };
+        let mut pieces = Vec::with_capacity(self.frames.len() + self.interpreted.items.len());
+        let is_rooted = self.trace.truncation.is_none();
+        interpreter::splice(self.frames, is_rooted, self.interpreted, is_loop, |piece| pieces.push(piece));
+        pieces
+    }
+
     /// Whether it has generated code for which there is no name so far.
     pub fn lacks_names(&self) -> bool {
         let Some(names) = self.names.filter(|_| self.trace.has_generated_code) else { return false };
@@ -73,12 +98,19 @@ impl Settler {
     /// The stack from the root to the leaf, with the kernel's frames after the user's.
     pub fn settle(&mut self, batch: &mut Batch, unwound: Unwound<'_>) -> &[FrameId] {
         self.stack.clear();
-        if let Some(reason) = unwound.trace.truncation {
+        if let Some(reason) = unwound.truncation() {
             TRUNCATIONS.with_label_values(&[reason.as_str()]).inc();
             self.stack.push(batch.named_frame(&self.truncated[reason as usize]));
         }
         let mut last: Option<(&Mapping, Content<'_>)> = None;
-        for frame in unwound.frames.iter().rev() {
+        for piece in unwound.pieces().into_iter().rev() {
+            let frame = match piece {
+                Piece::Native(frame) => frame,
+                Piece::Interpreted(location) => {
+                    self.stack.push(batch.named_frame(location));
+                    continue;
+                }
+            };
             let address = frame.address();
             last = last.filter(|(mapping, _)| (mapping.start..mapping.end).contains(&address));
             last = last.or_else(|| unwound.space.find(address).map(|mapping| (mapping, mapping.content())));

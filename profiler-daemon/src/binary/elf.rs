@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,7 +12,7 @@ use super::debug_file::hex;
 use super::headers::{Headers, Segment};
 use super::{Fingerprint, FrameTable, ReadAt};
 use crate::model::{ElfAddress, FileOffset};
-use crate::runtime::go;
+use crate::runtime::{go, interpreter};
 
 const PAGE: u64 = 4096;
 /// Where a 64-bit file's header has its entry point.
@@ -31,6 +32,8 @@ pub struct Binary {
     pub headers: Headers,
     /// Go's table of functions.
     pub go: Option<go::Table>,
+    /// The interpreter that it has.
+    pub interpreter: Option<interpreter::Build>,
     /// `.eh_frame`, found when it is first needed.
     pub eh_frame: OnceLock<Option<FrameTable>>,
     /// `.debug_frame`, from this file or its debug file, read when `.eh_frame` first lacks an address.
@@ -45,6 +48,7 @@ impl Binary {
         file.read_at(ENTRY_OFFSET, &mut entry)?;
         let build_id = headers.build_id(file).map(|id| hex(&id)).unwrap_or_default();
         let go = go::Table::find_with(file, &headers);
+        let interpreter = interpreter::Build::find(file, &headers);
         headers.sections.retain(|section| section.name == ".eh_frame" || section.name == ".debug_frame");
         headers.sections.shrink_to_fit();
         headers.segments.retain(|segment| matches!(segment.kind, elf::PT_LOAD | elf::PT_GNU_EH_FRAME));
@@ -55,6 +59,7 @@ impl Binary {
             entry: ElfAddress(u64::from_le_bytes(entry)),
             headers,
             go,
+            interpreter,
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
         })
@@ -62,6 +67,13 @@ impl Binary {
 
     fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.headers.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+    }
+
+    /// From its first byte of code to its last, as the kernel notes them for an executable.
+    pub fn code(&self) -> Range<u64> {
+        let code = || self.loads().filter(|segment| segment.flags & elf::PF_X != 0);
+        let (starts, ends) = (code().map(|it| it.address.0), code().map(|it| it.address.0.saturating_add(it.size)));
+        starts.min().unwrap_or(0)..ends.max().unwrap_or(0)
     }
 
     /// The address of the page that is mapped from `offset`.

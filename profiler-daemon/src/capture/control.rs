@@ -1,8 +1,9 @@
-//! The one way back into the kernel: filters and guides.
+//! The one way back into the kernel: filters, guides and the places of interpreters.
 
 use anyhow::{Context, Result};
 use aya::Ebpf;
 use aya::maps::{Array, HashMap, MapData};
+use profiler_common::interpreter::{Attachment, Scope};
 use profiler_common::{CgroupKey, Guide, cgroup_role};
 
 use super::load::{Plain, take_map};
@@ -13,6 +14,7 @@ pub struct Control {
     state: profiler_common::Control,
     state_map: Array<MapData, Plain<profiler_common::Control>>,
     guides: HashMap<MapData, u32, Plain<Guide>>,
+    interpreters: HashMap<MapData, Plain<Scope>, Plain<Attachment>>,
     cgroups: HashMap<MapData, Plain<CgroupKey>, u32>,
     selected_cgroups: Vec<CgroupKey>,
     /// The programs refer to it, and must find it open when they are loaded.
@@ -29,6 +31,7 @@ impl Control {
             state: profiler_common::Control::default(),
             state_map: take_map(ebpf, "CONTROL")?,
             guides: take_map(ebpf, "GUIDES")?,
+            interpreters: take_map(ebpf, "INTERPRETERS")?,
             cgroups: take_map(ebpf, "CGROUPS")?,
             selected_cgroups: selection.cgroups.iter().map(|path| cgroup::key(path)).collect::<Result<_>>()?,
             _pids: pids,
@@ -62,6 +65,13 @@ impl Control {
     pub fn guide(&mut self, tid: u32, guide: &Guide) {
         if let Err(error) = self.guides.insert(tid, Plain(*guide), 0) {
             tracing::debug!("cannot guide thread {tid}: {error}");
+        }
+    }
+
+    /// Has the samples of some processes carry an interpreter's frames. Those that were used least lately make room.
+    pub fn attach(&mut self, scope: Scope, attachment: Attachment) {
+        if let Err(error) = self.interpreters.insert(Plain(scope), Plain(attachment), 0) {
+            tracing::debug!("cannot tell the kernel of an interpreter: {error}");
         }
     }
 

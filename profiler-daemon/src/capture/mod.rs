@@ -7,6 +7,7 @@ mod control;
 mod counters;
 mod cpus;
 mod event;
+mod interpreted;
 mod load;
 mod ring;
 mod sample;

@@ -7,6 +7,7 @@ use aya::maps::{MapData, RingBuf};
 use bytemuck::try_pod_read_unaligned as read;
 use profiler_common::{MAX_SNAPSHOT, Part, Task, part};
 
+use super::interpreted::Definition;
 use super::sample::Sample;
 
 /// The memory that the CPUs' unfinished samples may keep between uses, all together.
@@ -26,11 +27,13 @@ pub enum Item<'a> {
 pub struct Ring {
     ring: RingBuf<MapData>,
     unfinished: Vec<Sample>,
+    /// These go with the next sample to be finished, since their own may be lost or overtaken.
+    definitions: Vec<Definition>,
 }
 
 impl Ring {
     pub fn new(ring: RingBuf<MapData>) -> Self {
-        Self { ring, unfinished: Vec::new() }
+        Self { ring, unfinished: Vec::new(), definitions: Vec::new() }
     }
 
     /// The next item that is whole.
@@ -56,8 +59,13 @@ impl Ring {
                 part::KERNEL_FRAMES => sample.kernel_frames.extend(words()),
                 part::USER_FRAMES => sample.user_frames.extend(words()),
                 part::FAULTS => sample.faults = read(payload).ok()?,
+                part::STEPS => sample.interpreted.set_steps(head.address, payload),
+                part::DEFINITION => {
+                    self.definitions.push(Definition { runtime: head.address as u32, bytes: payload.into() })
+                }
                 _ => {
                     sample.head = read(payload).ok()?;
+                    sample.interpreted.definitions = std::mem::take(&mut self.definitions);
                     break cpu;
                 }
             }

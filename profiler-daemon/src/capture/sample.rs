@@ -3,6 +3,8 @@
 use bytemuck::Zeroable;
 use profiler_common::FaultLog;
 
+use super::interpreted::Interpreted;
+
 #[derive(Clone, Copy, Debug)]
 struct Segment {
     address: u64,
@@ -72,6 +74,8 @@ pub struct Sample {
     pub user_frames: Vec<u64>,
     /// In a crash, the signals that its handlers were given before.
     pub faults: FaultLog,
+    /// The frames of its interpreter.
+    pub interpreted: Interpreted,
 }
 
 impl Default for Sample {
@@ -83,6 +87,7 @@ impl Default for Sample {
             kernel_frames: Vec::new(),
             user_frames: Vec::new(),
             faults: FaultLog::default(),
+            interpreted: Interpreted::default(),
         }
     }
 }
@@ -100,7 +105,13 @@ impl Sample {
 
     /// A copy for when it has been unwound.
     pub fn without_stack(&self) -> Self {
-        Self { stack: Snapshot::default(), user_frames: Vec::new(), kernel_frames: self.kernel_frames.clone(), ..*self }
+        Self {
+            stack: Snapshot::default(),
+            user_frames: Vec::new(),
+            kernel_frames: self.kernel_frames.clone(),
+            interpreted: self.interpreted.clone(),
+            ..*self
+        }
     }
 
     /// The instructions at the program counter, as they were at that instant.
@@ -110,7 +121,10 @@ impl Sample {
 
     /// About how much memory a copy takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>() + self.stack.size() + 8 * (self.kernel_frames.len() + self.user_frames.len())
+        size_of::<Self>()
+            + self.stack.size()
+            + 8 * (self.kernel_frames.len() + self.user_frames.len())
+            + size_of_val(&*self.interpreted.steps)
     }
 
     /// Makes it ready for the parts of the sample at `time`.
@@ -120,6 +134,7 @@ impl Sample {
         self.kernel_frames.clear();
         self.user_frames.clear();
         self.faults.count = 0;
+        self.interpreted.clear();
     }
 }
 

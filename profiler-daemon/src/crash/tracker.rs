@@ -97,7 +97,7 @@ impl Crashes {
             process: process.clone(),
             tid: head.task.tid,
             thread: task_name(&head.thread_name),
-            outcome: unwound.trace.outcome(),
+            outcome: unwound.outcome(),
             frames: Vec::new(),
         };
         // `abort` signals its own thread, so only a signal to the whole process can have landed on the wrong one.

@@ -44,11 +44,13 @@ pub enum Truncation {
     Timeout,
     /// The thread runs 32-bit code.
     Unsupported,
+    /// The thread has more interpreted frames than a sample takes.
+    InterpreterDepth,
 }
 
 impl Truncation {
     /// Every reason.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Budget,
         Self::Snapshot,
         Self::AbsentPage,
@@ -57,6 +59,7 @@ impl Truncation {
         Self::UnreadableFile,
         Self::Timeout,
         Self::Unsupported,
+        Self::InterpreterDepth,
     ];
 
     /// The name in metrics and in the `[truncated: reason]` frame.
@@ -70,6 +73,7 @@ impl Truncation {
             Self::UnreadableFile => "unreadable-file",
             Self::Timeout => "timeout",
             Self::Unsupported => "32-bit",
+            Self::InterpreterDepth => "interpreter-depth",
         }
     }
 }

@@ -223,10 +223,13 @@ impl Namer {
             return addresses.iter().map(bare).collect();
         };
         let (fingerprint, module) = (loaded.binary.fingerprint, loaded.module.clone());
-        let names = self.symbolizer.name_file(
+        let mut names = self.symbolizer.name_file(
             &OpenBinary { fingerprint, module, file: handle.file.clone(), root: handle.root.clone() },
             addresses,
         );
+        if let Some(interpreter) = loaded.binary.interpreter {
+            names = names.into_iter().map(|name| interpreter.mark(name)).collect();
+        }
         addresses
             .iter()
             .zip(&names)

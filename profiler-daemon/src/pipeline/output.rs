@@ -62,7 +62,7 @@ impl Output {
         }
         let (batch, head) = (if lacks_names { &mut self.late } else { &mut self.batch }, &unwound.sample.head);
         let stack = self.settler.settle(batch, unwound);
-        batch.add(process, head.thread_name, unwound.trace.outcome(), stack, head.period);
+        batch.add(process, head.thread_name, unwound.outcome(), stack, head.period);
         if self.batch.size() > MAX_BATCH_BYTES || self.late.size() > MAX_LATE_BYTES {
             self.cut(unwound.sample.time, self.late.size() > MAX_LATE_BYTES, Vec::new());
         }

@@ -14,6 +14,7 @@ use super::{Handle, Message, Options};
 use crate::aggregate::Unwound;
 use crate::capture::{Change, Consumer, Sample, Selection, UserFrames, monotonic_nanos};
 use crate::process::{self, Files, Processes, Serial, Space, Whereabouts};
+use crate::runtime::interpreter::{Build, Interpreters};
 use crate::runtime::jit::{self, JitNames};
 use crate::unwind::{Access, Guides, Knowledge, Trace};
 
@@ -30,6 +31,7 @@ pub struct Router {
     pub rooms: Rooms,
     /// For the kernel, by thread.
     pub new_guides: Vec<(u32, Guide)>,
+    pub interpreters: Interpreters,
     processes: Processes,
     names: HashMap<Serial, Arc<JitNames>>,
     guides: Guides,
@@ -55,6 +57,7 @@ impl Router {
             output: Output::new(files.clone(), queue, options.one_shot),
             rooms: Rooms::default(),
             new_guides: Vec::new(),
+            interpreters: Interpreters::default(),
             processes: Processes::default(),
             names: HashMap::default(),
             guides: Guides::default(),
@@ -89,6 +92,7 @@ impl Router {
     }
 
     fn route(&mut self, sample: &mut Sample, mut user_frames: Option<UserFrames<'_>>) {
+        self.interpreters.define(sample);
         let (serial, must_wait) = if sample.has(flag::USER) {
             self.meet(&sample.head.task)
         } else {
@@ -149,7 +153,8 @@ impl Router {
     fn settle(&mut self, serial: Serial, sample: &Sample, space: &Space, trace: &Trace) {
         let Some(process) = self.processes.get(serial) else { return };
         let names = self.names.get(&serial).filter(|_| trace.has_generated_code);
-        let unwound = Unwound { sample, frames: &trace.frames, trace, space, names };
+        let interpreted = self.interpreters.stack(sample, space, &trace.frames);
+        let unwound = Unwound { sample, frames: &trace.frames, trace, space, names, interpreted };
         let lacks_names = unwound.lacks_names();
         if lacks_names && !process.has_hint() && names.is_some_and(|names| names.is_empty()) {
             process.set_hint(Some(jit::hint(space)));
@@ -210,6 +215,7 @@ impl Router {
         let Some(flight) = room.flight.take() else { return };
         room.wants_survey &= !flight.serves.0;
         room.wants_names &= !flight.serves.1;
+        let is_listed = finished.survey.is_some();
         if let Some(survey) = finished.survey {
             let oldest = room.waiting.iter().map(|waiting| waiting.sample.time).min().unwrap_or(u64::MAX);
             self.processes.absorb(
@@ -224,6 +230,10 @@ impl Router {
             if process.has_hint() && self.names.get(&serial).is_some_and(|names| !names.is_empty()) {
                 process.set_hint(None);
             }
+            if is_listed && process.task.is_none() {
+                process.open_early(Build::is_library);
+            }
+            self.interpreters.notice(process.pid, process.start_stack(), &process.space);
             process.latest_info().iter().for_each(|info| self.output.update_process(info));
         }
         let mut traces = finished.traces.into_iter();
@@ -238,6 +248,7 @@ impl Router {
     /// The duties of each second. Samples up to `read_until` have been handed over.
     pub fn tick(&mut self, read_until: u64) {
         self.ticks += 1;
+        self.interpreters.tick();
         for serial in self.rooms.tick() {
             tracing::warn!(
                 "a file or the memory of process {} does not answer",

@@ -56,6 +56,9 @@ impl Sampling {
             for (tid, guide) in self.router.new_guides.drain(..) {
                 self.capture.control().guide(tid, &guide);
             }
+            for (scope, attachment) in self.router.interpreters.new_attachments.drain(..) {
+                self.capture.control().attach(scope, attachment);
+            }
             let is_hurried = self.router.dispatch() | self.router.output.report_crashes(now);
             if self.flush(read_until) {
                 return;

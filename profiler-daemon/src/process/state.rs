@@ -42,6 +42,7 @@ pub struct Process {
     pub(super) ended: bool,
     pub(super) leader_exited: bool,
     pub(super) exe: Option<Arc<MappedFile>>,
+    pub(super) listed_start_stack: u64,
     next_reread: u64,
     unopened: Vec<Mapping>,
     labels: Labels,
@@ -93,6 +94,19 @@ impl Process {
         if space.is_overgrown() {
             (self.space, self.incomplete, self.doubted_until) = (Arc::default(), true, since);
         }
+    }
+
+    /// See [`Task::start_stack`]. It is 0 until the process has been sampled or read.
+    pub fn start_stack(&self) -> u64 {
+        self.task.map_or(self.listed_start_stack, |task| task.start_stack)
+    }
+
+    /// Has a loader open the executable and the files with these names, though no sample has asked for them.
+    pub fn open_early(&mut self, is_wanted: fn(&[u8]) -> bool) {
+        let is_exe = |file: &Arc<MappedFile>| self.exe.as_ref().is_some_and(|exe| Arc::ptr_eq(exe, file));
+        let wanted =
+            self.space.iter().filter(|it| it.file.as_ref().is_some_and(|file| is_exe(file) || is_wanted(file.name())));
+        self.unopened.extend(wanted.take(MAX_EARLY_OPENS.saturating_sub(self.unopened.len())).cloned());
     }
 
     /// Whether files were mapped that no loader has been asked to open.

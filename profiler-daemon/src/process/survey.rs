@@ -16,6 +16,8 @@ pub struct Listing {
     /// Empty if the process has gone.
     pub code: Vec<(MappedCode, Anchor)>,
     pub exe: Option<PathBuf>,
+    /// See [`profiler_common::Task::start_stack`]. It is 0 if the process has gone.
+    pub start_stack: u64,
     /// When the reading ended, and how long it took.
     pub time: u64,
     pub took: u64,
@@ -45,10 +47,11 @@ fn list(place: &Whereabouts) -> Listing {
     // The main thread shows nothing once it has exited, so the other threads are asked.
     let found = place.tasks().find_map(|id| {
         let code = executable_mappings(BufReader::new(File::open(format!("/proc/{id}/maps")).ok()?));
-        (!code.is_empty() && (place.start_stack == 0 || start_stack(id) == Some(place.start_stack)))
-            .then_some((id, code))
+        let start_stack = start_stack(id).unwrap_or(0);
+        (!code.is_empty() && [0, start_stack].contains(&place.start_stack))
+            .then(|| (fs::read_link(format!("/proc/{id}/exe")).ok(), code, start_stack))
     });
-    let (exe, code) = found.map(|(id, code)| (fs::read_link(format!("/proc/{id}/exe")).ok(), code)).unwrap_or_default();
+    let (exe, code, start_stack) = found.unwrap_or_default();
     let exe = exe.map(|exe| {
         exe.as_os_str()
             .as_bytes()
@@ -56,7 +59,7 @@ fn list(place: &Whereabouts) -> Listing {
             .map_or(exe.clone(), |path| std::ffi::OsStr::from_bytes(path).into())
     });
     let time = monotonic_nanos();
-    Listing { code, exe, time, took: time - began }
+    Listing { code, exe, start_stack, time, took: time - began }
 }
 
 /// Differs from one program to the next, so it shows an exec that has come between a sample and the reading.

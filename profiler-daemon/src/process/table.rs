@@ -198,6 +198,7 @@ impl Processes {
         }
         if let Some(process) = self.all.get_mut(&serial) {
             update(&mut process.space, &later);
+            process.listed_start_stack = listing.start_stack;
             let mut files = found.iter().filter_map(|mapping| mapping.file.as_ref());
             process.set_exe(files.find(|file| Some(file.path()) == listing.exe.as_deref()).cloned());
         }

@@ -1,0 +1,93 @@
+//! What the kernel is told of an interpreter, and the frames that it sends back. None of it is particular to a language.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{CHUNK, python};
+
+/// The most steps that one sample has. A call takes one, and another if native code made it.
+pub const MAX_STEPS: usize = CHUNK / size_of::<Step>();
+
+/// The values of [`Attachment::runtime`] and [`Report::runtime`].
+pub mod runtime {
+    /// CPython.
+    pub const PYTHON: u32 = 0;
+}
+
+/// Which processes an [`Attachment`] is for. The kernel tries the kinds in the order in which they stand here.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+pub struct Scope {
+    owner: u64,
+    mark: u64,
+}
+
+impl Scope {
+    /// One program in one process. Every exec picks a new [`start_stack`](crate::Task::start_stack).
+    pub const fn process(pid: u32, start_stack: u64) -> Self {
+        Self { owner: pid as u64, mark: start_stack }
+    }
+
+    /// The same and its forks, also those that are yet to come.
+    pub const fn family(start_stack: u64) -> Self {
+        Self { owner: 0, mark: start_stack }
+    }
+
+    /// Every run of an executable that has this many bytes of code. Its address counts from the start of that code.
+    pub const fn executable(code_size: u64) -> Self {
+        Self { owner: u64::MAX, mark: code_size }
+    }
+}
+
+/// Where an interpreter's state is, and how to read it.
+///
+/// A scope can match by chance, so a walk must prove the interpreter by what it finds there.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Attachment {
+    /// Where the walk starts.
+    pub address: u64,
+    /// One of [`runtime`].
+    pub runtime: u32,
+    /// For [`runtime::PYTHON`].
+    pub python: python::Layout,
+}
+
+/// One item of a thread's interpreted stack, which runs from the innermost.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Step {
+    /// In a call, the id of the code, which is never used for other code. In an entry, an address on the native stack.
+    pub subject: u64,
+    /// In a call, where it is in its code.
+    pub position: i32,
+    /// 1 if it is no call, but says that the native frame which holds `subject` runs the calls since the last entry.
+    pub is_entry: u32,
+}
+
+/// The values of [`Report::verdict`].
+pub mod verdict {
+    /// The steps reach the thread's outermost call. There are none if it runs no interpreted code.
+    pub const COMPLETE: u32 = 0;
+    /// There are more than [`MAX_STEPS`](super::MAX_STEPS).
+    pub const TOO_DEEP: u32 = 1;
+    /// The interpreter has not started, or has ended.
+    pub const NOT_RUNNING: u32 = 2;
+    /// A frame is half built, or is none.
+    pub const BAD_FRAME: u32 = 3;
+    /// Some of the interpreter's state is not in memory.
+    pub const UNREADABLE: u32 = 4;
+    /// The search for the thread was given up.
+    pub const TOO_MANY_THREADS: u32 = 5;
+}
+
+/// What stands in [`Part::address`](crate::Part::address) of the parts that interpreters send.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Report {
+    /// One of [`runtime`].
+    pub runtime: u32,
+    /// With steps, one of [`verdict`].
+    pub verdict: u32,
+}
+
+const _: () = assert!(size_of::<Attachment>() == 48 && size_of::<Step>() == 16 && size_of::<Report>() == 8);

@@ -1,0 +1,88 @@
+//! Puts each run of interpreted frames in the place of the native frame that runs it.
+//!
+//! A run ends with an address in its evaluation loop's own stack frame, so the pairing needs no symbol and no counting.
+
+use std::sync::Arc;
+
+use super::Stack;
+use crate::model::Location;
+use crate::unwind::{Frame, Position};
+
+/// One item of an interpreted stack.
+#[derive(Clone, Debug)]
+pub enum Item {
+    Call(Arc<Location>),
+    /// The native frame that holds this address runs the calls since the last entry.
+    Entry(u64),
+}
+
+/// One frame of a mixed stack.
+#[derive(Clone, Copy, Debug)]
+pub enum Piece<'a> {
+    Native(&'a Frame),
+    Interpreted(&'a Arc<Location>),
+}
+
+/// Where an address on the stack lies among native frames.
+struct Holder {
+    /// So many frames are within its frame, or are its frame.
+    inner: usize,
+    /// Whether the last of those surely is its frame.
+    is_exact: bool,
+}
+
+fn holder(native: &[Frame], address: u64) -> Option<Holder> {
+    let is_known = |frame: &Frame| frame.sp != 0 && frame.position != Position::Gap;
+    let mut known = native.iter().enumerate().filter(|(_, frame)| is_known(frame)).peekable();
+    while let Some((index, frame)) = known.next() {
+        match known.peek() {
+            _ if address < frame.sp => {}
+            Some((next, caller)) if address < caller.sp => {
+                return Some(Holder { inner: *next, is_exact: *next == index + 1 });
+            }
+            Some(_) => {}
+            None => return Some(Holder { inner: native.len(), is_exact: false }),
+        }
+    }
+    None
+}
+
+/// Gives `emit` the frames of both stacks, innermost first.
+///
+/// `is_loop` says whether a frame could be an evaluation loop's, and may give way to its run. `is_rooted` says whether `native` reaches its root: runs that
+/// lie beyond the last native frame are kept in any case.
+pub fn splice<'a>(
+    mut native: &'a [Frame],
+    is_rooted: bool,
+    interpreted: &'a Stack,
+    is_loop: impl Fn(&Frame) -> bool,
+    mut emit: impl FnMut(Piece<'a>),
+) {
+    for run in interpreted.items.split_inclusive(|item| matches!(item, Item::Entry(_))) {
+        let mut calls =
+            run.iter().filter_map(|item| if let Item::Call(call) = item { Some(call) } else { None }).peekable();
+        if calls.peek().is_none() {
+            continue;
+        }
+        let (inner, is_exact) = match run.last() {
+            Some(Item::Entry(address)) => match holder(native, *address) {
+                Some(holder) if holder.inner < native.len() || !is_rooted => (holder.inner, holder.is_exact),
+                // It is on some other stack, so all that is known is its order among the runs.
+                _ => (if is_rooted { 0 } else { native.len() }, false),
+            },
+            // The walk was cut far from the entry. All frames up to the interpreter's first are surely within the run.
+            _ => (native.iter().position(&is_loop).map_or(0, |first| first + 1), false),
+        };
+        let (before, after) = native.split_at(inner);
+        let before = before.split_last().filter(|(last, _)| is_exact && is_loop(last)).map_or(before, |(_, rest)| rest);
+        before.iter().map(Piece::Native).for_each(&mut emit);
+        if !matches!(run.last(), Some(Item::Entry(_))) {
+            emit(Piece::Native(&Frame { pc: 0, sp: 0, position: Position::Gap }));
+        }
+        calls.map(Piece::Interpreted).for_each(&mut emit);
+        native = after;
+    }
+    if !interpreted.is_cut {
+        native.iter().map(Piece::Native).for_each(emit);
+    }
+}

@@ -1,0 +1,128 @@
+//! Where each version keeps the fields that a walk reads.
+
+use profiler_common::python::{Layout, linkage};
+
+/// As much of `_Py_DebugOffsets` as any version needs.
+pub const DEBUG_OFFSETS_SIZE: usize = 768;
+/// The start of `_PyRuntime` from 3.13 on.
+pub type DebugOffsets = [u8; DEBUG_OFFSETS_SIZE];
+
+const PYTHON_3_11: Layout = Layout {
+    runtime_interpreters: 40,
+    interpreter_next: 0,
+    interpreter_threads: 16,
+    linkage: linkage::C_FRAMES,
+    thread_next: 8,
+    thread_frame: 56,
+    thread_id: 152,
+    frame_size: 72,
+    frame_previous: 48,
+    frame_code: 32,
+    frame_instruction: 56,
+    frame_owner: 69,
+    frame_copy: 0,
+    object_type: 8,
+    code_name: 128,
+    code_file: 112,
+    code_lines: 136,
+    code_first_line: 72,
+    code_first_traceable: 168,
+    code_version: 0,
+    code_copies: 0,
+    code_bytecode: 184,
+    bytes_data: 32,
+    text_state: 32,
+    text_kind_shift: 2,
+    text_ascii_size: 48,
+    text_compact_size: 72,
+};
+
+const PYTHON_3_12: Layout = Layout {
+    interpreter_threads: 72,
+    linkage: linkage::C_FRAME_AND_SHIMS,
+    thread_id: 136,
+    frame_previous: 8,
+    frame_code: 0,
+    frame_owner: 70,
+    code_first_line: 68,
+    code_first_traceable: 176,
+    code_version: 92,
+    code_bytecode: 192,
+    text_ascii_size: 40,
+    text_compact_size: 56,
+    ..PYTHON_3_11
+};
+
+/// The layout of a version that does not describe itself.
+pub fn tabled(minor: u8) -> Option<Layout> {
+    match minor {
+        11 => Some(PYTHON_3_11),
+        12 => Some(PYTHON_3_12),
+        _ => None,
+    }
+}
+
+/// Where each group of `_Py_DebugOffsets` starts, in words. Only the offsets may change within a minor version.
+struct Groups {
+    thread: usize,
+    frame: usize,
+    code: usize,
+    object: usize,
+    bytes: usize,
+    text: usize,
+}
+
+const RUNTIME: usize = 3;
+const INTERPRETER: usize = 6;
+const GROUPS_3_13: Groups = Groups { thread: 19, frame: 28, code: 34, object: 44, bytes: 64, text: 67 };
+const GROUPS_3_14: Groups = Groups { thread: 22, frame: 31, code: 39, object: 50, bytes: 74, text: 77 };
+
+/// Whether the bytes start with the cookie of `_Py_DebugOffsets`.
+pub fn is_described(offsets: &DebugOffsets) -> bool {
+    offsets.starts_with(b"xdebugpy")
+}
+
+/// The layout that an interpreter gives of itself, unless its version is unknown or its offsets are out of range.
+pub fn described(offsets: &DebugOffsets) -> Option<Layout> {
+    let word = |index: usize| offsets.as_chunks().0.get(index).copied().map(u64::from_le_bytes);
+    let (far, near) = (|index| u32::try_from(word(index)?).ok(), |index| u8::try_from(word(index)?).ok());
+    let (version, is_free_threaded) = (word(1)? >> 16, word(2)? != 0);
+    let Groups { thread, frame, code, object, bytes, text } = match version {
+        0x30d => GROUPS_3_13,
+        0x30e => GROUPS_3_14,
+        _ => return None,
+    };
+    // In a free-threaded 3.14 each thread has a copy of the bytecode, and a string's `interned` takes a whole byte.
+    let is_free_3_14 = is_free_threaded && version == 0x30e;
+    let (code_bytecode, code_copies) = (near(code + 9)?, if is_free_3_14 { near(code + 10)? } else { 0 });
+    Some(Layout {
+        runtime_interpreters: far(RUNTIME + 2)?,
+        interpreter_next: far(INTERPRETER + 2)?,
+        interpreter_threads: far(INTERPRETER + 3)?,
+        linkage: linkage::SHIMS,
+        thread_next: near(thread + 2)?,
+        thread_frame: near(thread + 4)?,
+        thread_id: near(thread + 5)?,
+        frame_size: near(frame + 4)?,
+        frame_previous: near(frame + 1)?,
+        frame_code: near(frame + 2)?,
+        frame_instruction: near(frame + 3)?,
+        frame_owner: near(frame + 5)?,
+        frame_copy: if is_free_3_14 { near(frame + 7)? } else { 0 },
+        object_type: near(object + 1)?,
+        code_name: near(code + 3)?,
+        code_file: near(code + 1)?,
+        code_lines: near(code + 4)?,
+        code_first_line: near(code + 5)?,
+        // These two are not described. One comes before `co_extra`, and the other before `co_localsplusnames`.
+        code_first_traceable: if is_free_3_14 { code_copies } else { code_bytecode }.checked_sub(16)?,
+        code_version: near(code + 7)?.checked_sub(4)?,
+        code_copies,
+        code_bytecode,
+        bytes_data: near(bytes + 2)?,
+        text_state: near(text + 1)?.checked_add(is_free_3_14.into())?,
+        text_kind_shift: if is_free_3_14 { 0 } else { 2 },
+        text_ascii_size: near(text + 3)?,
+        text_compact_size: near(text + 3)?.checked_add(16)?,
+    })
+}

@@ -1,0 +1,100 @@
+//! Sends the frames of the interpreter that the sampled process runs, if the daemon has found one.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{LruHashMap, PerCpuArray};
+use profiler_common::interpreter::{Attachment, MAX_STEPS, Scope, Step, runtime, verdict};
+use profiler_common::part;
+
+use crate::kernel::{copy, current, field, read_kernel_into};
+use crate::maps::{entry, load};
+use crate::python;
+use crate::work::Work;
+
+/// The most bytes of definitions that one sample sends. Code that misses out is defined by a later one.
+const MAX_DEFINITIONS: u64 = 256 * 1024;
+
+#[map]
+static INTERPRETERS: LruHashMap<Scope, Attachment> = LruHashMap::with_max_entries(4096, 0);
+
+#[map]
+static WALKS: PerCpuArray<Walk> = PerCpuArray::with_max_entries(2, 0);
+
+/// What the steps of one walk share.
+#[repr(C)]
+pub struct Walk {
+    pub attachment: Attachment,
+    /// One of [`verdict`].
+    pub verdict: u32,
+    count: u32,
+    /// Bytes of definitions that may still be sent.
+    pub allowance: u64,
+    pub python: python::State,
+    steps: [Step; MAX_STEPS],
+}
+
+impl Walk {
+    /// The walk that goes with [`Work::get`].
+    #[inline(always)]
+    pub fn get(slot: u32) -> Option<&'static mut Self> {
+        entry(WALKS.get_ptr_mut(slot))
+    }
+
+    /// Whether there is room for a call and its entry.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.count as usize + 2 <= MAX_STEPS
+    }
+
+    /// Adds a step, if there is room.
+    #[inline(always)]
+    pub fn push(&mut self, step: Step) {
+        if let Some(free) = self.steps.get_mut(load(&self.count) as usize) {
+            (*free, self.count) = (step, self.count + 1);
+        }
+    }
+
+    /// Sends the first `length` bytes of the payload, which say what some code is called, if the allowance covers them.
+    #[inline(always)]
+    pub fn define(&mut self, work: &mut Work, length: usize) -> bool {
+        let is_allowed = length as u64 <= self.allowance;
+        self.allowance = self.allowance.saturating_sub(length as u64);
+        is_allowed && work.send(part::DEFINITION, self.attachment.runtime.into(), length)
+    }
+}
+
+/// Copies the running process's attachment into the walk. It returns 0 if there is none.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn attach(slot: u32, pid: u32, start_stack: u64) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    let own = INTERPRETERS.get_ptr(Scope::process(pid, start_stack));
+    if let Some(found) = own.or_else(|| INTERPRETERS.get_ptr(Scope::family(start_stack))) {
+        copy(&mut walk.attachment, found);
+        return 1;
+    }
+    let mm: u64 = field!(current(), task_mm);
+    let (start, end): (u64, u64) = (field!(mm, mm_start_code), field!(mm, mm_end_code));
+    let Some(found) = INTERPRETERS.get_ptr(Scope::executable(end.wrapping_sub(start))) else { return 0 };
+    copy(&mut walk.attachment, found);
+    walk.attachment.address = walk.attachment.address.wrapping_add(start);
+    1
+}
+
+/// Sends the thread's steps, after the definitions of code that the daemon has not seen lately.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn send_interpreted(slot: u32) -> u32 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    if attach(slot, work.sample.task.pid, work.sample.task.start_stack) == 0 {
+        return 0;
+    }
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    (walk.verdict, walk.count, walk.allowance) = (verdict::COMPLETE, 0, work.progress.budget.min(MAX_DEFINITIONS));
+    if walk.attachment.runtime == runtime::PYTHON {
+        python::walk(slot);
+    }
+    let length = load(&(walk.count as usize * size_of::<Step>()));
+    let Some(payload) = work.payload.get_mut(..length) else { return 0 };
+    read_kernel_into(payload, walk.steps.as_ptr() as u64);
+    work.send(part::STEPS, u64::from(walk.verdict) << 32 | u64::from(walk.attachment.runtime), length).into()
+}

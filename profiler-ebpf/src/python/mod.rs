@@ -1,0 +1,172 @@
+//! Walks the sampled thread's CPython frames. The thread stands still meanwhile, so it needs neither the GIL nor a lock.
+//!
+//! A frame costs two reads, its own and its code object's, and one in a recursion.
+
+mod code;
+mod object;
+mod thread;
+
+use profiler_common::interpreter::{MAX_STEPS, Step, verdict};
+use profiler_common::python::linkage;
+
+use self::object::{Object, read_words};
+use crate::interpreter::Walk;
+use crate::kernel::read_user;
+
+/// A search looks at the square of this many thread states or frames. Two short loops verify faster than a long one.
+const ROUND: u32 = 64;
+/// `owner` is at least this in the shim that an evaluation loop keeps on the native stack.
+const OWNED_BY_LOOP: u8 = 3;
+/// From 3.14, a frame's reference to its code has a tag in its lowest bits.
+const TAG_BITS: u64 = 3;
+/// The offset of `_PyCFrame.current_frame` in 3.11. `previous` follows it.
+const C_FRAME_CURRENT: u64 = 8;
+/// The offset of `_PyCodeArray.entries`.
+const COPIES_ENTRIES: u64 = 8;
+
+/// How far the walk has come.
+#[repr(C)]
+pub struct State {
+    search: thread::Search,
+    /// The next frame, or 0.
+    frame: u64,
+    /// In 3.11: the `_PyCFrame` of the loop that runs `frame`.
+    c_frame: u64,
+    /// That of the loop around it.
+    outer_c_frame: u64,
+    /// Its `current_frame` and `previous`.
+    outer: [u64; 2],
+    /// 1 while calls have been sent whose entry has not.
+    is_open: u64,
+    code: code::Code,
+    /// The thread state or the frame that was read last.
+    object: Object,
+}
+
+/// Fills in the walk's steps and its verdict.
+///
+/// Linux 6.1 lets calls nest 8 deep. From a crash down to the piece of a definition, that leaves none for this.
+#[inline(always)]
+pub fn walk(slot: u32) {
+    if thread::find_thread(slot) == 0 || begin_frames(slot) == 0 {
+        return;
+    }
+    for _ in 0..=MAX_STEPS {
+        if next_frame(slot) == 0 {
+            break;
+        }
+    }
+    enter_cut_run(slot);
+}
+
+/// Where the walk was cut in the middle of a run, finds the entry of that run.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn enter_cut_run(slot: u32) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    if walk.verdict != verdict::TOO_DEEP || walk.python.is_open == 0 {
+        return 0;
+    }
+    if walk.attachment.python.linkage == linkage::C_FRAMES {
+        walk.push(Step { subject: walk.python.c_frame, position: 0, is_entry: 1 });
+        return 1;
+    }
+    (0..ROUND).any(|_| pass_frames(slot) == 0).into()
+}
+
+/// Passes some frames on the way to a shim. It returns 0 when there is no more to do.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn pass_frames(slot: u32) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    let (layout, state) = (&walk.attachment.python, &mut walk.python);
+    for _ in 0..ROUND {
+        if !state.object.read(state.frame, layout.frame_size.into()) {
+            return 0;
+        }
+        if state.object.byte(layout.frame_owner) >= OWNED_BY_LOOP {
+            walk.push(Step { subject: walk.python.frame, position: 0, is_entry: 1 });
+            return 0;
+        }
+        state.frame = state.object.word(layout.frame_previous);
+    }
+    1
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn begin_frames(slot: u32) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    walk.python.is_open = 0;
+    code::begin(slot);
+    if walk.attachment.python.linkage == linkage::C_FRAMES {
+        let outer = read_user(walk.python.c_frame.wrapping_add(C_FRAME_CURRENT + 8));
+        read_words(&mut walk.python.outer, outer.wrapping_add(C_FRAME_CURRENT));
+        walk.python.outer_c_frame = outer;
+    }
+    1
+}
+
+/// Takes one frame. It returns 0 when the verdict is in.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn next_frame(slot: u32) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    if !walk.has_room() {
+        walk.verdict = verdict::TOO_DEEP;
+        return 0;
+    }
+    let (layout, state) = (&walk.attachment.python, &mut walk.python);
+    let frame = state.frame;
+    if !state.object.read(frame, layout.frame_size.into()) {
+        walk.verdict = verdict::BAD_FRAME;
+        return 0;
+    }
+    state.frame = state.object.word(layout.frame_previous);
+    if state.object.byte(layout.frame_owner) >= OWNED_BY_LOOP {
+        state.is_open = 0;
+        walk.push(Step { subject: frame, position: 0, is_entry: 1 });
+    } else {
+        let code = state.object.word(layout.frame_code) & !TAG_BITS;
+        if code != state.code.address && code::identify(slot, code) == 0 || push_call(slot) == 0 {
+            walk.verdict = verdict::BAD_FRAME;
+            return 0;
+        }
+    }
+    if walk.python.frame == 0 && walk.python.is_open != 0 {
+        walk.verdict = verdict::BAD_FRAME;
+    }
+    u32::from(walk.python.frame != 0)
+}
+
+/// Sends the frame that was read, and in 3.11 its entry if it is its loop's outermost. It returns 0 for a bad frame.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn push_call(slot: u32) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    let (layout, state) = (&walk.attachment.python, &mut walk.python);
+    let mut bytecode = state.code.address + u64::from(layout.code_bytecode);
+    let copy = if layout.frame_copy == 0 { 0 } else { state.object.int(layout.frame_copy) };
+    if copy != 0 {
+        let copies = state.code.object.word(layout.code_copies);
+        bytecode = read_user(copies.wrapping_add(COPIES_ENTRIES + 8 * u64::from(copy)));
+    }
+    let position = state.object.word(layout.frame_instruction).wrapping_sub(bytecode) as i64 >> 1;
+    // Before 3.13 a frame points at the instruction before its next, so a new one is at -1.
+    if position.wrapping_add(1) as u64 > state.code.object.size(layout) {
+        return 0;
+    }
+    let (code, is_outermost) = (state.code.id, layout.linkage == linkage::C_FRAMES && state.frame == state.outer[0]);
+    state.is_open = u64::from(!is_outermost);
+    walk.push(Step { subject: code, position: position as i32, is_entry: 0 });
+    // `is_entry` won't do for this: a generator keeps it while `throw` lends it to the thrower's loop.
+    if is_outermost {
+        walk.push(Step { subject: walk.python.c_frame, position: 0, is_entry: 1 });
+        let state = &mut walk.python;
+        (state.c_frame, state.outer_c_frame) = (state.outer_c_frame, state.outer[1]);
+        if state.frame != 0 {
+            read_words(&mut state.outer, state.outer_c_frame.wrapping_add(C_FRAME_CURRENT));
+        }
+    }
+    1
+}

@@ -1,0 +1,62 @@
+//! Copies of CPython's structures. A byte as an offset can't leave one, which the verifier sees without a check.
+
+use profiler_common::python::{Layout, MAX_OBJECT};
+
+use crate::kernel::read_user_into;
+use crate::maps::load;
+
+/// The start of a structure.
+#[repr(C)]
+pub struct Object([u64; MAX_OBJECT / 8]);
+
+impl Object {
+    /// Reads `size` bytes. A failed read costs a page fault, so what is plainly no pointer is not followed.
+    #[inline(always)]
+    pub fn read(&mut self, address: u64, size: usize) -> bool {
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut self.0);
+        address != 0
+            && address.is_multiple_of(8)
+            && bytes.get_mut(..load(&size)).is_some_and(|bytes| read_user_into(bytes, address))
+    }
+
+    /// Reads `size` bytes from any address, and fills their last word up with zeroes.
+    #[inline(always)]
+    pub fn read_padded(&mut self, address: u64, size: usize) {
+        let size = usize::from(load(&(size as u8)));
+        self.0[size / 8] = 0;
+        read_user_into(&mut bytemuck::cast_slice_mut(&mut self.0)[..size], address);
+    }
+
+    #[inline(always)]
+    pub fn word(&self, offset: u8) -> u64 {
+        self.0[usize::from(offset / 8)]
+    }
+
+    #[inline(always)]
+    pub fn int(&self, offset: u8) -> u32 {
+        (self.word(offset) >> (offset % 8 * 8)) as u32
+    }
+
+    #[inline(always)]
+    pub fn byte(&self, offset: u8) -> u8 {
+        self.int(offset) as u8
+    }
+
+    /// The `index`th word after an object's type.
+    #[inline(always)]
+    pub fn after_type(&self, layout: &Layout, index: u8) -> u64 {
+        self.word(layout.object_type.wrapping_add(8 + 8 * index))
+    }
+
+    /// The number of items in an object: instructions, bytes or characters.
+    #[inline(always)]
+    pub fn size(&self, layout: &Layout) -> u64 {
+        self.after_type(layout, 0)
+    }
+}
+
+/// Reads some words, or zeroes them.
+#[inline(always)]
+pub fn read_words(words: &mut [u64], address: u64) -> bool {
+    read_user_into(bytemuck::cast_slice_mut(words), address)
+}
