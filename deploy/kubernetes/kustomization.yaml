@@ -21,3 +21,5 @@ configMapGenerator:
   - name: profilerd
     files:
       - profilerd.toml
+# Uncomment this for nodes whose kernel.perf_event_paranoid is above 2, as Debian's and Ubuntu's is by default.
+#patches: [{path: sys-admin.yaml, target: {kind: DaemonSet}}]

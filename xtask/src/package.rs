@@ -12,7 +12,8 @@ use crate::shell::{self, Checked};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Files of the repository, and where they are installed.
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
+    ("deploy/sys-admin.conf", "usr/share/profilerd/sys-admin.conf"),
     ("deploy/profilerd.service", "usr/lib/systemd/system/profilerd.service"),
     ("deploy/profilerd.sysusers", "usr/lib/sysusers.d/profilerd.conf"),
     ("deploy/profilerd.toml", "etc/profilerd/profilerd.toml"),

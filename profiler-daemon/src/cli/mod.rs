@@ -56,7 +56,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "profilerd", &mut script);
             io::stdout().write_all(&script)?;
         }
-        Command::Man { directory } => clap_mangen::generate_to(config::layer(Cli::command(), &[])?, &directory)
+        Command::Man { directory } => clap_mangen::generate_to(Cli::command(), &directory)
             .with_context(|| format!("cannot write into {}", directory.display()))?,
     }
     Ok(ExitCode::SUCCESS)

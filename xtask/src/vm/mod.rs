@@ -32,6 +32,9 @@ pub struct Options {
     /// Only load the eBPF programs and take one profile, in a small guest, as `cargo xtask test` does
     #[arg(long)]
     smoke: bool,
+    /// Test this build of profilerd. A release build makes an emulated guest much quicker
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
     /// How to run the guest [default: KVM if a kernel boots under it]
     #[arg(long)]
     accel: Option<Accelerator>,
@@ -46,7 +49,7 @@ pub fn vm(options: &Options) -> Result<()> {
     let mut failed = Vec::new();
     for series in series {
         let result = step(&format!("Linux {series}"), || match options.smoke {
-            true => smoke(series, &binary, options.accel),
+            true => smoke(series, options.binary.as_ref().unwrap_or(&binary), options.accel),
             false => live_tests(series, &binary, &live, options),
         });
         failed.extend(result.err().map(|error| format!("{error:#}")));
@@ -88,22 +91,25 @@ fn smoke(series: &str, binary: &Path, accelerator: Option<Accelerator>) -> Resul
     guest.run(Duration::from_secs(600))
 }
 
-fn live_tests(series: &str, binary: &Path, live: &Path, options: &Options) -> Result<()> {
+fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Result<()> {
     tools::apt(&["e2fsprogs", "mmdebstrap", "qemu-system-x86"])?;
     let kernel = Kernel::fetch(series)?;
     let root = disk::debian()?;
+    let binary = options.binary.as_deref().unwrap_or(built);
 
     // The tests know these by the paths that they had when they were compiled, so they keep them in the guest.
     let packed = test::packages_dir();
-    let [deb, _, image] = package::assemble(binary, &packed)?;
+    let [deb, tarball, image] = package::assemble(binary, &packed)?;
     let sources = ["deploy", "docs", "profiler-daemon/tests"].map(|name| shell::workspace().join(name));
-    let mut files = [&[binary.into(), live.into(), deb][..], &sources].concat();
+    let mut files = [&[live.into(), deb, tarball][..], &sources].concat();
     let mut filters: Vec<&str> = options.filters.iter().map(String::as_str).collect();
     if filters.is_empty() {
         filters.extend(DEFAULT_TESTS);
     }
     if filters.iter().any(|filter| filter.contains(KUBELET_TEST)) {
-        files.push(tools::conda(test::KUBERNETES.0, test::KUBERNETES.1)?.join("bin"));
+        let programs = tools::conda(test::KUBERNETES.0, test::KUBERNETES.1)?.join("bin");
+        let used = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet"];
+        files.extend(used.map(|name| programs.join(name)));
         files.extend(disk::container_images(&image, &packed)?);
     } else {
         filters.extend(["--skip", KUBELET_TEST]);
@@ -113,6 +119,7 @@ fn live_tests(series: &str, binary: &Path, live: &Path, options: &Options) -> Re
     write(&extra.join("etc/systemd/system/tests.service"), script("tests.service")?, 0o644)?;
     // The checkout may be under /tmp, which would be emptied at boot.
     write(&extra.join("etc/tmpfiles.d/tmp.conf"), "", 0o644)?;
+    write(&extra.join(built.strip_prefix("/")?), fs::read(binary)?, 0o755)?;
     write(&extra.join("run-tests"), script("run-tests")?, 0o755)?;
     let command = [&[&*live.to_string_lossy()][..], &filters].concat().join("\n");
     write(&extra.join("test-command"), command, 0o644)?;

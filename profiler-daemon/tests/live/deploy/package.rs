@@ -21,7 +21,7 @@ fn the_package_and_the_tarball_hold_the_same_working_files() {
          cd deb/usr
          bin/profilerd --version
          test -s lib/systemd/system/profilerd.service
-         zgrep -q PROFILERD_FREQUENCY share/man/man1/profilerd-record.1.gz
+         zgrep -q frequency share/man/man1/profilerd-record.1.gz
          bash -c '. share/bash-completion/completions/profilerd; complete -p profilerd'"
     ));
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Diagnosis, attempt, host};
+use super::{Diagnosis, StockDebian, attempt, host};
 use crate::deploy::cluster::{Cluster, program};
 use crate::support::{DEPLOY, Folded, PACKAGES, Process, Sandbox, wait_for};
 
@@ -90,11 +90,10 @@ fn deployment(namespace: &str, program: &str) -> Value {
 fn the_daemon_set_profiles_a_deployment_and_not_an_excluded_one() {
     let _diagnosis = Diagnosis("tail -n 20 /var/log/pods/*/*/*.log; journalctl --no-pager -n 20 -u containerd");
     let sandbox = Sandbox::new();
+    let _stock = StockDebian::new();
     start_containerd();
     let cluster = Cluster::start(&sandbox, (API_SERVER, 443).into());
-    sandbox.shell(&format!(
-        "cp -r {DEPLOY}/kubernetes .; sed -i 's/^#exclude_namespace/exclude_namespace/' kubernetes/*.toml"
-    ));
+    sandbox.shell(&format!("cp -r {DEPLOY}/kubernetes .; sed -Ei 's/^#(exclude_namespace|patches)/\\1/' kubernetes/*"));
     cluster.kubectl("apply -k kubernetes");
     cluster.kubectl(r#"-n profilerd patch secret profilerd-token -p {"stringData":{"token":"fleet-token"}}"#);
     let _node = start_node(&sandbox, &cluster);

@@ -20,6 +20,22 @@ fn host(script: &str) -> String {
     attempt(script).assert_success().stdout
 }
 
+/// Puts `perf_event_paranoid` at Debian's default for as long as it lives.
+struct StockDebian;
+
+impl StockDebian {
+    fn new() -> Self {
+        host("sysctl kernel.perf_event_paranoid=3");
+        Self
+    }
+}
+
+impl Drop for StockDebian {
+    fn drop(&mut self) {
+        attempt("sysctl kernel.perf_event_paranoid=2");
+    }
+}
+
 /// Runs a script if the test fails, to show what happened.
 struct Diagnosis(&'static str);
 

@@ -1,6 +1,6 @@
 //! The Debian package under systemd, by the steps of docs/systemd.md.
 
-use super::{Diagnosis, attempt, host};
+use super::{Diagnosis, StockDebian, attempt, host};
 use crate::support::{Folded, PACKAGES, PROGRAMS, wait_for, wait_until};
 
 const URL: &str = "http://127.0.0.1:7460";
@@ -27,9 +27,16 @@ fn property(name: &str) -> String {
 fn the_package_installs_profiles_upgrades_and_purges() {
     let _diagnosis = Diagnosis("journalctl --no-pager -n 40 -u profilerd");
     let install = format!("dpkg -i {PACKAGES}/profilerd_*.deb");
-    host(&install);
+    let stock = StockDebian::new();
+    assert!(host(&install).contains("gets CAP_SYS_ADMIN"));
     assert_eq!((property("ActiveState"), property("UnitFileState")), ("active".into(), "enabled".into()));
     assert_eq!(host(&format!("stat -c %U /proc/{}", property("MainPID"))), "profilerd\n");
+
+    drop(stock);
+    host(
+        "rm /etc/systemd/system/profilerd.service.d/sys-admin.conf; systemctl daemon-reload; systemctl restart profilerd",
+    );
+    assert_eq!(property("AmbientCapabilities").split(' ').count(), 6);
 
     it_profiles_other_users_services();
     only_trusted_users_read_profiles();
@@ -44,6 +51,19 @@ fn the_package_installs_profiles_upgrades_and_purges() {
     the_watchdog_replaces_a_stalled_daemon();
     host("dpkg --purge profilerd; test ! -e /var/lib/profilerd; test ! -e /etc/profilerd");
     assert_eq!(property("ActiveState"), "inactive");
+}
+
+#[test]
+#[ignore = "takes over the machine"]
+fn the_tarball_installs_a_working_service() {
+    let _diagnosis = Diagnosis("journalctl --no-pager -n 40 -u profilerd");
+    host(&format!(
+        "userdel profilerd || true; groupdel profilerd || true
+         tar -xzf {PACKAGES}/profilerd-*.tar.gz -C / --strip-components=1 --no-overwrite-dir
+         systemd-sysusers; systemctl daemon-reload; systemctl enable --now profilerd
+         curl -sSf {URL}/api/v1/processes
+         systemctl disable --now profilerd"
+    ));
 }
 
 /// Their programs are where the unit's own sandbox could hide them: a private home, and /tmp.
