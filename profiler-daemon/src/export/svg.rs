@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 
 use super::folded::frame_name;
 use super::tree::{CallTree, Function, Style};
@@ -13,6 +13,8 @@ use crate::model::Outcome;
 const MAX_FRAMES: usize = 20_000;
 /// A deeper stack keeps its outer and inner frames, with a marker for the rest, so that the picture stays one.
 const MAX_DEPTH: usize = 160;
+/// A browser opens a picture at its top, so one with more rows than fit a screen hangs from its root.
+const UPRIGHT_DEPTH: usize = 45;
 const INNER_FRAMES: usize = 40;
 const SKIPPED: &str = "[deep stack: frames left out of this picture]";
 /// inferno holds every name once for each stack that has it, and C++ names reach kilobytes.
@@ -38,7 +40,12 @@ pub fn write(tree: &CallTree, out: &mut impl Write) -> io::Result<()> {
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
     options.min_width = 0.0;
-    flamegraph::from_lines(&mut options, lines(tree, &names)?.lines(), out)
+    options.font_width = 0.61;
+    let lines = lines(tree, &names)?;
+    if lines.lines().any(|line| line.split(';').nth(UPRIGHT_DEPTH).is_some()) {
+        options.direction = Direction::Inverted;
+    }
+    flamegraph::from_lines(&mut options, lines.lines(), out)
 }
 
 /// inferno takes a number at the end of a name for a count, and `# ` at the start of a line for a comment.

@@ -22,58 +22,60 @@ const changeCell = (seconds) => [span(seconds > 0 ? "grew" : seconds < 0 ? "shra
 
 /** @param {Tree} tree @param {boolean[] | null} matches */
 export function renderFunctions(tree, matches) {
-  const { functions, base } = tree.answer;
+  const { functions } = tree.answer;
   const chosen = functions.find((row) => keyOf(row) === view().get("function"));
   const element = table({
     rows: functions.filter(
       (row, i) => row.kind !== "process" && (row.total_seconds || row.base_total_seconds) && (matches?.[i] ?? true),
     ),
     columns: columns(tree.answer),
-    sort: view().get("order") ?? (base ? "Change" : "Self"),
+    sort: view().get("order") ?? "Self",
     onSort: (order) => update({ order }, { detail: true }),
     isChosen: (row) => row === chosen,
     onChoose: choose,
   });
   refill($("#functions .scroll"), element);
-  if (!chosen)
-    return refill($("#neighbours"), h("p", { className: "dim" }, "Choose a function to see its callers and callees."));
+  $("#neighbours").hidden = !chosen;
+  if (!chosen) return;
+  const onclick = () => update({ function: null }, { detail: true });
+  const close = h("button", { className: "quiet", ariaLabel: "Close callers and callees", onclick }, "×");
   const sides = /** @type {const} */ (["callers", "callees"]).map((side) =>
     neighbours(tree, functions.indexOf(chosen), side),
   );
-  refill($("#neighbours"), h("p", { className: "code" }, chosen.name), ...sides);
+  refill($("#neighbours"), h("h3", { title: chosen.name }, span("code", chosen.name), close), ...sides);
 }
 
 /** @param {FlameAnswer} answer @returns {import("./table.js").Column<FunctionRow>[]} */
 function columns({ base, cpu_seconds: whole }) {
-  /** @param {string} title @param {(row: FunctionRow) => number} value */
-  const time = (title, value) => ({
+  /**
+   * @param {string} title @param {(row: FunctionRow) => number} now @param {(row: FunctionRow) => number} before
+   * @returns {import("./table.js").Column<FunctionRow>}
+   */
+  const time = (title, now, before) => ({
     title,
-    width: base ? 88 : 140,
-    value,
-    /** @param {FunctionRow} row */
-    cell: (row) => [duration(value(row)), !base && span("dim share", percent(value(row), whole))],
-    /** @param {FunctionRow} row */
-    meter: (row) => value(row) / Math.max(whole, base ? base.cpu_seconds * base.scale : 0),
+    width: base ? 88 : 72,
+    value: (row) => Math.abs(now(row) - before(row)),
+    cell: (row) => (base ? changeCell(now(row) - before(row)) : [percent(now(row), whole)]),
+    hint: (row) => duration(now(row)) + (base ? `, against ${duration(before(row))} in the baseline` : ""),
   });
-  /** @param {string} title @param {(row: FunctionRow) => number} difference */
-  const changed = (title, difference) => ({
-    title,
-    width: 112,
-    /** @param {FunctionRow} row */
-    value: (row) => Math.abs(difference(row)),
-    /** @param {FunctionRow} row */
-    cell: (row) => changeCell(difference(row)),
-  });
-  /** @type {import("./table.js").Column<FunctionRow>} */
-  const name = { title: "Function", value: (row) => row.name, cell: nameCell, hint: (row) => row.name };
-  const own = time("Self", (row) => row.self_seconds);
-  if (!base) return [name, own, time("Total", (row) => row.total_seconds)];
   return [
-    name,
-    changed("Change", (row) => row.self_seconds - (row.base_self_seconds ?? 0)),
-    own,
-    time("Baseline", (row) => row.base_self_seconds ?? 0),
-    changed("Total change", (row) => row.total_seconds - (row.base_total_seconds ?? 0)),
+    {
+      title: "Function",
+      value: (row) => row.name,
+      cell: nameCell,
+      meter: (row) => (base ? 0 : row.total_seconds / whole),
+      hint: (row) => row.name,
+    },
+    time(
+      "Self",
+      (row) => row.self_seconds,
+      (row) => row.base_self_seconds ?? 0,
+    ),
+    time(
+      "Total",
+      (row) => row.total_seconds,
+      (row) => row.base_total_seconds ?? 0,
+    ),
   ];
 }
 
@@ -89,6 +91,7 @@ function neighbours(tree, subject, side) {
         title: side === "callers" ? "Callers" : "Callees",
         value: (row) => row.name,
         cell: nameCell,
+        meter: (row) => (base ? 0 : row.total / functions[subject].total_seconds),
         hint: (row) => row.name,
       },
       {
@@ -96,7 +99,6 @@ function neighbours(tree, subject, side) {
         width: 88,
         value: (row) => Math.abs(row.total - row.base),
         cell: (row) => (base ? changeCell(row.total - row.base) : [duration(row.total)]),
-        meter: (row) => (base ? 0 : row.total / functions[subject].total_seconds),
       },
     ],
     sort: "",

@@ -93,6 +93,7 @@ function columns(total, colourOf) {
       title: "Name",
       value: (row) => row.name.toLowerCase(),
       cell: (row) => [swatch(colourOf(row.key)), row.name, span("dim", row.note)],
+      meter: (row) => row.cpu_seconds / total,
       hint: (row) => row.hint,
     },
     {
@@ -100,7 +101,6 @@ function columns(total, colourOf) {
       width: 84,
       value: (row) => row.cpu_seconds,
       cell: (row) => [duration(row.cpu_seconds)],
-      meter: (row) => row.cpu_seconds / total,
       hint: (row) => `${percent(row.cpu_seconds, total)} of the table`,
     },
     {

@@ -101,7 +101,7 @@ impl Daemon {
         Ok(Self { child, pid, url: url.context("the daemon did not start")? })
     }
 
-    /// The median time to the answer's last byte.
+    /// The median time to the answer's last byte, and the daemon's mean CPU time, which a busy machine changes less.
     fn time(&self, query: &str) -> Result<String> {
         let mut curl = Command::new("curl");
         curl.args([
@@ -116,7 +116,7 @@ impl Daemon {
             TOKEN,
         ]);
         curl.arg(format!("{}/api/v1/{query}", self.url));
-        let (mut times, mut verdict) = (Vec::new(), "");
+        let (mut times, mut verdict, cpu_before) = (Vec::new(), "", self.cpu_millis()?);
         for _ in 0..RUNS {
             let written = curl.read()?;
             let (status, seconds) = written.split_once(' ').context("curl wrote no time")?;
@@ -125,7 +125,15 @@ impl Daemon {
             times.push(seconds.parse::<f64>()?);
         }
         times.sort_by(f64::total_cmp);
-        Ok(format!("{verdict}{:.0} ms", 1e3 * times[RUNS / 2]))
+        let cpu = (self.cpu_millis()? - cpu_before) / RUNS;
+        Ok(format!("{verdict}{:.0} ms ({cpu} ms of CPU)", 1e3 * times[RUNS / 2]))
+    }
+
+    fn cpu_millis(&self) -> Result<usize> {
+        const MILLIS_PER_TICK: usize = 10;
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
+        let user_and_system = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+        Ok(user_and_system.map(str::parse::<usize>).sum::<Result<usize, _>>()? * MILLIS_PER_TICK)
     }
 
     fn peak_memory(&self) -> Result<String> {
