@@ -153,3 +153,20 @@ impl hyper::body::Body for Chunks {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_query_that_finds_the_queue_full_is_refused_at_once() {
+        let limits = Limits::new();
+        let mut queries: Vec<_> = (0..=ADMITTED).map(|_| Box::pin(limits.query())).collect();
+        let mut context = Context::from_waker(std::task::Waker::noop());
+        let mut states: Vec<_> = queries.iter_mut().map(|query| query.as_mut().poll(&mut context)).collect();
+        assert!(matches!(states.pop(), Some(Poll::Ready(Err(Refusal(StatusCode::TOO_MANY_REQUESTS, _))))));
+        assert!(states[..RUNNING].iter().all(Poll::is_ready) && states[RUNNING..].iter().all(Poll::is_pending));
+        drop(states.swap_remove(0));
+        assert!(matches!(queries[RUNNING].as_mut().poll(&mut context), Poll::Ready(Ok(_))));
+    }
+}

@@ -25,8 +25,8 @@ fn go_tool_pprof_names_the_hot_function_and_promtool_accepts_the_metrics() {
     let (daemon, program) = (sandbox.daemon(&[]), sandbox.compile("spin.c", &[]));
     let _running = sandbox.spawn(&mut sandbox.command(&program));
     daemon.wait_for_stacks("comm=spin", "leaf");
-    let top = sandbox
-        .shell(&format!("PPROF_TMPDIR=. go tool pprof -top '{}/debug/pprof/profile?seconds=3'", daemon.url));
+    let top =
+        sandbox.shell(&format!("PPROF_TMPDIR=. go tool pprof -top '{}/debug/pprof/profile?seconds=3'", daemon.url));
     let hottest = top.lines().skip_while(|line| !line.contains("flat%")).nth(1).unwrap_or_default();
     assert!(hottest.ends_with(" leaf") && top.contains("File: spin") && top.contains("Type: cpu"), "{top}");
     sandbox.write("metrics", daemon.get("/metrics"));

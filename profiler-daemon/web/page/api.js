@@ -16,14 +16,13 @@ export function refresh() {
 /** @param {string} problem */
 export function askForToken(problem = "") {
   $("#token-dialog .problem").textContent = problem;
-  dialog.returnValue = "";
   if (!dialog.open) dialog.showModal();
 }
 
-dialog.addEventListener("close", () => {
+dialog.addEventListener("submit", ({ submitter }) => {
   const token = tokenInput.value.trim();
   tokenInput.value = "";
-  if (dialog.returnValue !== "save") return;
+  if (submitter?.getAttribute("value") !== "save") return;
   sessionStorage.setItem(TOKEN, token);
   refresh();
 });

@@ -90,13 +90,13 @@ function entry(group, isOpen) {
       span("bad", group.signal),
     ),
     span("code", group.top_frames.join(" ← ")),
-    span("dim", group.count > 1 ? stretch(first, last) : moment(last)),
+    span("dim", moment(first) !== moment(last) ? stretch(first, last) : moment(last)),
   );
 }
 
 /** @param {CrashReport} report @param {CrashGroup | undefined} group */
 function heading(report, group) {
-  const time = Math.round(unix(report.time));
+  const time = Math.floor(unix(report.time));
   const showTimeline = () =>
     update({ view: null, from: `${time - AROUND}`, to: `${time + AROUND}`, selection: null, baseline: null });
   const options =

@@ -5,6 +5,7 @@ mod token;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::http::uri::Authority;
@@ -37,13 +38,13 @@ pub struct Access {
     token: Token,
     sudo_user: Option<u32>,
     /// Anyone on the host can cause a look at the table of sockets, so there is one at a time.
-    lookup: Mutex<()>,
+    lookup: Arc<Mutex<()>>,
 }
 
 impl Access {
     pub fn new(token: Option<String>, data_dir: &Path) -> anyhow::Result<Self> {
         let sudo_user = std::env::var("SUDO_UID").ok().and_then(|uid| uid.parse().ok());
-        Ok(Self { token: Token::new(token, data_dir)?, sudo_user, lookup: Mutex::new(()) })
+        Ok(Self { token: Token::new(token, data_dir)?, sudo_user, lookup: Arc::default() })
     }
 
     pub async fn check(&self, peer: &Peer, headers: &HeaderMap) -> Result<()> {
@@ -67,10 +68,10 @@ impl Access {
         let (remote, local, sudo_user) = (peer.remote, peer.local, self.sudo_user);
         let is_trusted = move |uid| uid == 0 || Some(uid) == sudo_user || owner::is_in_group(uid);
         let look_up = async || {
-            let _alone = self.lookup.lock().await;
-            tokio::task::spawn_blocking(move || owner::of_socket(remote, local).is_some_and(is_trusted))
-                .await
-                .unwrap_or(false)
+            // The guard goes with the work, which outlives a caller that hangs up.
+            let alone = self.lookup.clone().lock_owned().await;
+            let work = move || (owner::of_socket(remote, local).is_some_and(is_trusted), alone).0;
+            tokio::task::spawn_blocking(work).await.unwrap_or(false)
         };
         *peer.is_trusted_user.get_or_init(look_up).await
     }

@@ -10,8 +10,8 @@ const GROUP: &str = "profilerd";
 /// The user who made the socket that is connected from `client` to `server`.
 pub fn of_socket(client: SocketAddr, server: SocketAddr) -> Option<u32> {
     let ends = [client, server].map(|end| (end.ip().to_canonical(), end.port()));
-    // An IPv4 connection can be an IPv6 socket's, and the table is read only as far as the match.
-    ["/proc/self/net/tcp", "/proc/self/net/tcp6"].into_iter().find_map(|table| {
+    // An IPv4 connection can be an IPv6 socket's. A table that changes as it is read can skip a line, hence two tries.
+    ["/proc/self/net/tcp", "/proc/self/net/tcp6"].repeat(2).into_iter().find_map(|table| {
         BufReader::new(File::open(table).ok()?).lines().map_while(Result::ok).find_map(|line| owner_in(&line, ends))
     })
 }

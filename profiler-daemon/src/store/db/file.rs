@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rusqlite::config::DbConfig;
@@ -17,6 +17,9 @@ use crate::store::error::{Error, Result};
 const FILE_NAME: &str = "history.db";
 /// A file up to this size is checked whole at start. In a larger one, damage is found when it is read.
 const CHECKED_WHOLE: u64 = 32 << 20;
+
+/// A daemon that was killed a moment ago holds its lock until the kernel has freed its memory.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Tells a file from one that has taken its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +34,34 @@ impl FileId {
 /// The data directory, which one daemon has at a time.
 pub struct Directory {
     path: PathBuf,
-    lock: Option<(File, Option<FileId>)>,
+    lock: Option<Lock>,
+}
+
+/// The lock is on the directory itself, so it needs no write and ends with the process.
+struct Lock {
+    directory: File,
+    id: Option<FileId>,
+}
+
+impl Lock {
+    fn take(path: &Path) -> Result<Self> {
+        let (directory, deadline) = (File::open(path)?, Instant::now() + LOCK_PATIENCE);
+        loop {
+            match directory.try_lock() {
+                Ok(()) => return Ok(Self { directory, id: FileId::of(path) }),
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(LOCK_PATIENCE / 50),
+                Err(TryLockError::WouldBlock) => return Err(Error::InUse(path.to_owned())),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+impl Drop for Lock {
+    /// Closing is not enough while a child that has not called exec yet shares the descriptor.
+    fn drop(&mut self) {
+        drop(self.directory.unlock());
+    }
 }
 
 impl Directory {
@@ -53,9 +83,8 @@ impl Directory {
         FileId::of(&self.file())
     }
 
-    /// The lock is on the directory itself, so it needs no write and ends with the process.
     fn lock(&mut self) -> Result<()> {
-        if self.lock.as_ref().is_some_and(|(_, id)| *id == FileId::of(&self.path)) {
+        if self.lock.as_ref().is_some_and(|lock| lock.id == FileId::of(&self.path)) {
             return Ok(());
         }
         self.lock = None;
@@ -63,17 +92,13 @@ impl Directory {
             fs::create_dir_all(parent)?;
         }
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
-        let directory = File::open(&self.path)?;
-        directory.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::InUse(self.path.clone()),
-            TryLockError::Error(error) => error.into(),
-        })?;
+        let lock = Lock::take(&self.path)?;
         // A directory with other things in it, such as /tmp, is not ours to close. The files are private either way.
-        let mode = directory.metadata()?.mode();
+        let mode = lock.directory.metadata()?.mode();
         if mode & 0o077 != 0 && mode & 0o1000 == 0 && fs::read_dir(&self.path)?.next().is_none() {
-            drop(directory.set_permissions(Permissions::from_mode(0o700)));
+            drop(lock.directory.set_permissions(Permissions::from_mode(0o700)));
         }
-        self.lock = Some((directory, FileId::of(&self.path)));
+        self.lock = Some(lock);
         Ok(())
     }
 

@@ -14,8 +14,9 @@ fn a_report_survives_a_restart_with_its_processs_last_30_seconds() {
     let mut report = crash(&app, 60, "parse+peek;py:load;main");
     report.frames.push(CrashFrame::Repeat { cycle: 2, times: 9 });
     let store = Store::open(options(directory.path())).unwrap();
-    for second in 0..=60 {
-        if second == 60 {
+    for second in 0..60 {
+        // The report overtakes the last slices.
+        if second == 58 {
             store.add_crash(report.clone());
         }
         let stack = if second < 30 { "main;long_ago" } else { "main;lately" };
@@ -26,7 +27,7 @@ fn a_report_survives_a_restart_with_its_processs_last_30_seconds() {
     let store = Store::open(options(directory.path())).unwrap();
     let id = groups(&store, &everything())[0].reports[0].0.clone();
     let stored = store.read(|history| history.crash(&id)).unwrap().unwrap();
-    assert_eq!((stored.report, folded(&stored.profile)), (report, "app;main;lately 31\n".into()));
+    assert_eq!((stored.report, folded(&stored.profile)), (report, "app;main;lately 30\n".into()));
     assert!(groups(&store, &between(0, 59)).is_empty() && groups(&store, &selecting(Field::Comm, "other")).is_empty());
 }
 

@@ -93,7 +93,11 @@ impl Writer {
         if nanos(slice.end) >= window_start + WIDTHS[0] || open.bytes() > WINDOW_MEMORY {
             self.close_window();
         }
+        // A report waits for the samples of its last moments, unless the clock has stepped back since.
+        let soon = nanos(slice.end) + 1..nanos(slice.end) + WIDTHS[0];
+        let early = self.crashes.extract_if(.., |report| soon.contains(&nanos(report.time))).collect();
         self.write_crashes();
+        self.crashes = early;
     }
 
     fn close_window(&mut self) {
