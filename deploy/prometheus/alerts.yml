@@ -46,6 +46,21 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps history only in memory. Its data directory is full or read-only."
 
+      - alert: ProfilerdPushBehind
+        expr: profilerd_push_lag_seconds > 600
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind with {{ $labels.destination }}. Its log says why."
+
+      - alert: ProfilerdPushLosingWindows
+        expr: increase(profilerd_push_windows_total{outcome=~"refused|expired"}[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Windows from {{ $labels.instance }} will never reach {{ $labels.destination }}: {{ $labels.outcome }}."
+
       - alert: ProfilerdPodWatchDown
         expr: profilerd_kubernetes_watch_up == 0
         for: 15m

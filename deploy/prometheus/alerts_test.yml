@@ -83,3 +83,25 @@ tests:
             exp_annotations:
               summary: A process on bad died of SIGSEGV. `profilerd crashes` shows its stack.
       - {alertname: ProcessCrashed, eval_time: 30m}
+
+  - name: push
+    interval: 1m
+    input_series:
+      - {series: 'profilerd_push_lag_seconds{instance="bad",destination="otlp"}', values: 0+60x30}
+      - {series: 'profilerd_push_lag_seconds{instance="good",destination="otlp"}', values: 10+0x30}
+      - {series: 'profilerd_push_windows_total{instance="bad",destination="otlp",outcome="refused"}', values: 0+1x30}
+      - {series: 'profilerd_push_windows_total{instance="good",destination="otlp",outcome="sent"}', values: 0+6x30}
+    alert_rule_test:
+      - {alertname: ProfilerdPushBehind, eval_time: 12m}
+      - alertname: ProfilerdPushBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, destination: otlp, severity: warning}
+            exp_annotations:
+              summary: bad is 20m 0s behind with otlp. Its log says why.
+      - alertname: ProfilerdPushLosingWindows
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: bad, destination: otlp, outcome: refused, severity: warning}
+            exp_annotations:
+              summary: "Windows from bad will never reach otlp: refused."

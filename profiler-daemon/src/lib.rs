@@ -15,6 +15,7 @@ mod metrics;
 mod model;
 mod pipeline;
 mod process;
+mod push;
 mod runtime;
 mod store;
 mod symbolize;

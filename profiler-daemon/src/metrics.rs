@@ -39,6 +39,11 @@ pub fn counters(name: &str, help: &str, label: &str, values: &[&str]) -> IntCoun
     family
 }
 
+/// Registers a counter whose series the caller makes.
+pub fn counter_family(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    register(IntCounterVec::new(options(name, help), labels))
+}
+
 /// Registers a gauge with one label.
 pub fn gauges(name: &str, help: &str, label: &str) -> IntGaugeVec {
     register(IntGaugeVec::new(options(name, help), &[label]))

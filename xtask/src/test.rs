@@ -48,9 +48,12 @@ const FULL_PACKAGES: &[&str] = &[
 /// The conda-forge environments of `--full`, by name. Tests find them with `support::tool`.
 #[rustfmt::skip]
 const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
+    GO,
     KUBERNETES,
 ];
 
+/// Debian's Go is too old for the OpenTelemetry collector.
+const GO: (&str, &[&str]) = ("go", &["go-nocgo>=1.26"]);
 pub const KUBERNETES: (&str, &[&str]) =
     ("kubernetes", &["etcd", "kubernetes-client", "kubernetes-node", "kubernetes-server"]);
 
@@ -68,6 +71,9 @@ pub fn test(options: &Options) -> Result<()> {
     step("Installing the web page's checkers", web::install)?;
     if options.filters.is_empty() {
         step("Lints", lint)?;
+        if options.full {
+            step("Lints of the OTLP receiver", vet_otlp_receiver)?;
+        }
         step("Lints of the web page", web::lint)?;
         step("The eBPF programs", || ebpf::clippy().and_then(|()| ebpf::build(true)))?;
     }
@@ -105,10 +111,20 @@ fn lint() -> Result<()> {
     cargo(&["fmt", "--all", "--check"]).run()?;
     let all = ["--workspace", "--exclude", "profiler-ebpf", "--all-targets"];
     cargo(&["clippy", "--locked"]).args(all).args(["--", "--deny", "warnings"]).run()?;
-    let go = r#"for file in $(find profiler-daemon/tests -name '*.go'); do gofmt "$file" | diff "$file" -; go vet "$file"; done"#;
+    let go = r#"for file in $(find profiler-daemon/tests -name '*.go'); do
+        gofmt "$file" | diff "$file" -
+        [ -e "${file%/*}/go.mod" ] || go vet "$file"
+    done"#;
     Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
     let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
+}
+
+/// Vetting it compiles the collector's packages, which takes minutes.
+fn vet_otlp_receiver() -> Result<()> {
+    let mut go = Command::new(tools::conda(GO.0, GO.1)?.join("bin/go"));
+    go.arg("vet").env("CGO_ENABLED", "0").env_remove("GOROOT");
+    go.current_dir(shell::workspace().join("profiler-daemon/tests/programs/otlp-receiver")).run()
 }
 
 /// The tests run the user's own compilers, which sudo's `PATH` and `HOME` would hide.

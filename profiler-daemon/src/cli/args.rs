@@ -9,6 +9,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
 
 use super::client::{crashes, query, top};
+use super::push::Push;
 use crate::config;
 use crate::export::Format;
 
@@ -83,6 +84,8 @@ pub struct Run {
     pub access: Access,
     #[command(flatten)]
     pub kubernetes: Kubernetes,
+    #[command(flatten)]
+    pub push: Push,
     #[command(flatten)]
     pub sampling: Sampling,
 }

@@ -4,6 +4,7 @@ mod args;
 mod check;
 mod client;
 mod logging;
+mod push;
 mod record;
 mod run;
 mod sampling;

@@ -17,6 +17,7 @@ use crate::labels::Labeler;
 use crate::labels::kubernetes::{self, PodWatch, Rules};
 use crate::model::{CrashReport, Slice};
 use crate::pipeline::{self, Handle, Pipeline, Sink};
+use crate::push::Pushers;
 use crate::store::{self, Store};
 
 /// HTTP and timers need little, and a thread for each core would cost memory on a large host.
@@ -37,6 +38,7 @@ pub fn run(arguments: Run) -> Result<()> {
         .context("cannot start threads")?;
 
     let (token, tls) = (token(&arguments.access)?, tls(&arguments.access)?);
+    let push = arguments.push.options(arguments.kubernetes.kubernetes_node.clone())?;
     let pod_watch = pod_watch(arguments.kubernetes, &mut options, &runtime)?;
     let store = Store::open(store::Options {
         directory: arguments.data_dir.clone(),
@@ -46,6 +48,7 @@ pub fn run(arguments: Run) -> Result<()> {
     })?;
     let server =
         http::Server::bind(http::Options { listen: arguments.listen, token, data_dir: arguments.data_dir, tls })?;
+    let pushers = Pushers::start(push, &store)?;
 
     let (frequency, labeler) = (options.frequency, Arc::clone(&options.labeler));
     let pipeline = Pipeline::start(options, store.clone())?;
@@ -65,6 +68,7 @@ pub fn run(arguments: Run) -> Result<()> {
 
     let served = runtime.block_on(server.serve(store.clone(), Arc::new(handle), told_to_stop(signals)));
     pipeline.stop();
+    pushers.stop();
     store.close();
     runtime.shutdown_timeout(EXIT_PATIENCE);
     served.inspect(|()| tracing::info!("stopped"))

@@ -19,6 +19,7 @@ use std::str::FromStr;
 
 pub use crash::crash_text;
 pub use flame::{Hottest, flame_json, hottest_stacks};
+pub use pprof::proto as pprof_proto;
 pub use text::{printable, summary};
 pub use tree::{CallTree, Style};
 

@@ -11,7 +11,7 @@ use prost::Message;
 use crate::model::{Entry, FrameKind, Module, Profile};
 
 /// The messages, with the fields that we set.
-pub(super) mod proto {
+pub mod proto {
     use prost::Message;
 
     #[derive(Message)]

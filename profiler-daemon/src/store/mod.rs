@@ -3,6 +3,7 @@
 //! One thread owns every write. A query asks it for a snapshot, and then reads on the caller's thread.
 
 mod codec;
+mod cursor;
 mod db;
 mod error;
 mod metrics;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::Mutex;
 
+pub use self::cursor::{Backlog, Cursor, Unsent};
 pub use self::error::Error;
 use self::error::Result;
 pub use self::query::{Covering, CrashGroup, Field, Query, Range, Selector, Snapshot, StoredCrash, Usage};

@@ -10,5 +10,6 @@ mod history;
 mod labels;
 mod metrics;
 mod names;
+mod push;
 mod support;
 mod symbolizer;

@@ -2,6 +2,7 @@
 
 pub mod copy;
 pub mod crashes;
+pub mod cursors;
 mod file;
 pub mod upkeep;
 pub mod windows;

@@ -1,6 +1,6 @@
 //! Rolls old windows up into wider ones, and deletes what is past the limits.
 
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 
 use super::windows::{self, Header, WIDTHS};
 use super::{SECOND, crashes, execute, floor, value};
@@ -22,11 +22,13 @@ pub struct Limits {
 }
 
 /// Does all that is due, within the caller's transaction, and returns the database's size.
-pub fn run(db: &Connection, limits: Limits) -> Result<u64> {
+///
+/// The ids of the windows that it deletes are added to `deleted`.
+pub fn run(db: &Connection, limits: Limits, deleted: &mut Vec<i64>) -> Result<u64> {
     let Some(newest) = windows::newest(db)? else { return size(db, false) };
     let expired = newest.clock.saturating_sub(limits.age);
     crashes::expire(db, expired)?;
-    while delete_oldest(db, newest.id, expired)? {}
+    while delete_oldest(db, newest.id, expired, deleted)? {}
     for (width, age) in ROLL_UPS {
         for _ in 0..ROLL_UPS_AT_ONCE {
             if !roll_up(db, width, newest.clock.saturating_sub(age))? {
@@ -36,7 +38,7 @@ pub fn run(db: &Connection, limits: Limits) -> Result<u64> {
     }
     if size(db, false)? > limits.bytes {
         crashes::shed(db, limits.bytes / 4)?;
-        while size(db, false)? > limits.bytes && delete_oldest(db, newest.id, i64::MAX)? {
+        while size(db, false)? > limits.bytes && delete_oldest(db, newest.id, i64::MAX, deleted)? {
             metrics::EVICTED_WINDOWS.inc();
         }
     }
@@ -55,11 +57,12 @@ fn size(db: &Connection, with_free_pages: bool) -> Result<u64> {
 }
 
 /// Deletes the oldest window if it ended before `clock`, and its dictionary once no window needs that.
-fn delete_oldest(db: &Connection, newest: i64, clock: i64) -> Result<bool> {
-    let sql = "DELETE FROM windows WHERE id = (SELECT min(id) FROM windows) AND id < ? AND clock < ?";
-    if execute(db, sql, [newest, clock])? == 0 {
+fn delete_oldest(db: &Connection, newest: i64, clock: i64, deleted: &mut Vec<i64>) -> Result<bool> {
+    let sql = "DELETE FROM windows WHERE id = (SELECT min(id) FROM windows) AND id < ? AND clock < ? RETURNING id";
+    let Some(id) = db.prepare_cached(sql)?.query_row([newest, clock], |row| row.get(0)).optional()? else {
         return Ok(false);
-    }
+    };
+    deleted.push(id);
     execute(db, "DELETE FROM dictionary WHERE segment < (SELECT segment FROM windows ORDER BY id LIMIT 1)", [])?;
     Ok(true)
 }

@@ -1,6 +1,7 @@
 //! The store as its callers see it, on real files.
 
 mod crashes;
+mod cursors;
 mod faults;
 mod history;
 

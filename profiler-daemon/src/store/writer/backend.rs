@@ -1,5 +1,7 @@
 //! Sends each write to the disk, or to memory for as long as the disk fails.
 
+use std::cell::Cell;
+
 use rusqlite::Connection;
 
 use crate::store::db::upkeep::{self, Limits};
@@ -165,15 +167,33 @@ impl Backend {
         memory.write(change).inspect_err(|_| memory.appender = Appender::new(MEMORY_BYTES, true))
     }
 
-    /// Rolls up and deletes what is due.
-    pub fn tidy(&mut self) {
-        let limits = self.limits;
+    /// Rolls up and deletes what is due, and returns the ids of the deleted windows.
+    pub fn tidy(&mut self) -> Vec<i64> {
+        let (limits, deleted) = (self.limits, Cell::default());
         self.write(|db, _| {
             let on_disk = db.path().is_some_and(|path| !path.is_empty());
             let bytes = if on_disk { limits.bytes } else { limits.bytes.min(MEMORY_BYTES) };
-            metrics::BYTES.set(upkeep::run(db, Limits { bytes, ..limits })?.cast_signed());
+            let mut windows = Vec::new();
+            metrics::BYTES.set(upkeep::run(db, Limits { bytes, ..limits }, &mut windows)?.cast_signed());
+            deleted.set(windows);
             Ok(())
         });
+        deleted.into_inner()
+    }
+
+    /// Runs `query` on what has been written, oldest database first. A file that it finds corrupt is set aside.
+    pub fn read<T>(&mut self, mut query: impl FnMut(&[&Connection]) -> Result<T>) -> Result<T> {
+        // A disk that takes no writes may still be read.
+        let stranded = if self.disk.is_none() { self.reader()? } else { None };
+        let disk = self.disk.as_ref().map(|(disk, _)| &disk.db).or(stranded.as_ref().map(|(db, _)| db));
+        match query(&Vec::from_iter(disk.into_iter().chain(self.memory()))) {
+            Err(error) if error.is_corruption() && disk.is_some() => {
+                drop(stranded);
+                self.fail(&error);
+                query(&Vec::from_iter(self.disk.as_ref().map(|(disk, _)| &disk.db).into_iter().chain(self.memory())))
+            }
+            answer => answer,
+        }
     }
 
     /// Opens the file for a query, if there is one that can be read.

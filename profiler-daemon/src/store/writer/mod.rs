@@ -1,6 +1,7 @@
 //! What the store's thread does: it gathers slices into the open window, and writes windows and crash reports.
 
 mod backend;
+mod followers;
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -11,6 +12,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use self::backend::Backend;
+use self::followers::Follower;
 use super::db::crashes::{self, NewCrash};
 use super::db::windows::{Appender, WIDTHS};
 use super::db::{self, FileId, SECOND, copy, floor, nanos};
@@ -67,13 +69,14 @@ pub struct Writer {
     recent: VecDeque<Profile>,
     crashes: Vec<CrashReport>,
     taps: Vec<(Weak<Selector>, Profile)>,
+    followers: Vec<Follower>,
 }
 
 impl Writer {
     pub fn open(options: Options) -> Result<Self> {
         let backend = Backend::open(&options)?;
-        let (recent, crashes, taps) = Default::default();
-        Ok(Self { options, backend, now: Timestamp::UNIX_EPOCH, open: None, recent, crashes, taps })
+        let (recent, crashes, taps, followers) = Default::default();
+        Ok(Self { options, backend, now: Timestamp::UNIX_EPOCH, open: None, recent, crashes, taps, followers })
     }
 
     pub fn add_slice(&mut self, slice: &Slice) {
@@ -100,7 +103,7 @@ impl Writer {
         self.crashes = early;
     }
 
-    fn close_window(&mut self) {
+    pub fn close_window(&mut self) {
         let Some(window) = self.open.take() else { return };
         self.write_window(&window, WIDTHS[0]);
         let now = nanos(window.end);
@@ -115,7 +118,8 @@ impl Writer {
         self.backend.mend();
         self.backend.write(|db, appender| appender.append(db, window, width));
         metrics::WINDOWS.inc();
-        self.backend.tidy();
+        let deleted = self.backend.tidy();
+        self.tell_followers(&deleted);
     }
 
     pub fn add_crash(&mut self, report: CrashReport) {
