@@ -47,7 +47,7 @@ impl Binary {
         let mut entry = [0; 8];
         file.read_at(ENTRY_OFFSET, &mut entry)?;
         let build_id = headers.build_id(file).map(|id| hex(&id)).unwrap_or_default();
-        let go = go::Table::find_with(file, &headers);
+        let go = go::Table::find(file, &headers);
         let interpreter = interpreter::Build::find(file, &headers);
         headers.sections.retain(|section| section.name == ".eh_frame" || section.name == ".debug_frame");
         headers.sections.shrink_to_fit();

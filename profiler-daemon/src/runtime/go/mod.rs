@@ -81,13 +81,8 @@ struct Function {
 }
 
 impl Table {
-    /// Returns nothing for a file without Go code, having read only its headers.
-    pub fn find(file: &(impl ReadAt + ?Sized)) -> Option<Self> {
-        Self::find_with(file, &Headers::read(file).ok()?)
-    }
-
-    /// The same, where the headers are at hand.
-    pub fn find_with(file: &(impl ReadAt + ?Sized), headers: &Headers) -> Option<Self> {
+    /// Returns nothing for a file without Go code, which its headers show.
+    pub fn find(file: &(impl ReadAt + ?Sized), headers: &Headers) -> Option<Self> {
         locate::table(file, headers)
     }
 

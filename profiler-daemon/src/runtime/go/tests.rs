@@ -1,7 +1,6 @@
 //! Compares the reader with what Go's runtime says of its own code.
 
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs;
 use std::process::Command;
 
 use proptest::prelude::*;
@@ -27,8 +26,12 @@ fn described(flags: &[&str]) -> (Vec<u8>, Vec<(ElfAddress, String)>) {
     (bytes, output.lines().map(parse).collect())
 }
 
+fn find(bytes: &[u8]) -> Option<Table> {
+    Table::find(bytes, &Headers::read(bytes).unwrap())
+}
+
 fn assert_agrees_with_the_runtime(bytes: &[u8], expected: &[(ElfAddress, String)]) {
-    let table = Table::find(bytes).unwrap();
+    let table = find(bytes).unwrap();
     let mut inlined = 0;
     for (address, expected) in expected {
         let lines = table.lines(bytes, *address).unwrap_or_else(|| panic!("nothing for {expected}"));
@@ -65,7 +68,7 @@ fn every_way_of_linking_reads_as_its_runtime_reads_it() {
 #[test]
 fn frames_tell_the_stack_pointer_and_the_functions_that_end_or_switch_a_stack() {
     let (bytes, expected) = described(&["-ldflags=-s -w"]);
-    let table = Table::find(&bytes[..]).unwrap();
+    let table = find(&bytes).unwrap();
     let addresses = (table.text.0..expected.last().unwrap().0.0).step_by(2).map(ElfAddress);
     let frames: Vec<_> = addresses.filter_map(|address| Some((address, table.frame(&bytes[..], address)?))).collect();
     let of = |name: &'static str| frames.iter().filter(move |(_, frame)| frame.name == name);
@@ -78,7 +81,7 @@ fn frames_tell_the_stack_pointer_and_the_functions_that_end_or_switch_a_stack() 
 
 #[test]
 fn other_programs_have_no_table() {
-    assert!(Table::find(&File::open(Path::new("/bin/sh")).unwrap()).is_none());
+    assert!(find(&fs::read("/bin/sh").unwrap()).is_none());
 }
 
 proptest! {

@@ -61,7 +61,7 @@ impl Library {
     /// Reads no more than headers.
     pub fn read(files: &Files, is_vdso: bool) -> Self {
         let headers = Headers::read(files.binary).unwrap_or_default();
-        let go = go::Table::find_with(files.binary, &headers);
+        let go = go::Table::find(files.binary, &headers);
         let vdso = if is_vdso { vdso::Bodies::find(files.binary, &headers) } else { vdso::Bodies::default() };
         Self { headers, go, symbols: None, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
     }

@@ -64,7 +64,7 @@ impl Tally {
     fn run(&mut self, program: &Path, label: &str, random: &mut Random) {
         let mut stepper = Stepper::start(program);
         let mut subject = Subject::new(&stepper);
-        while stepper.is_in_main() {
+        while !stepper.has_finished() {
             let truth: Vec<u64> = stepper.callers.iter().copied().chain([stepper.registers.rip]).rev().collect();
             let trace = subject.unwind(&stepper);
             let verdict = judge(&trace, &truth);
@@ -109,6 +109,7 @@ fn examine(seeds: std::ops::Range<usize>, rounds: usize) -> [Tally; 2] {
         for (tally, program) in tallies.iter_mut().zip(programs) {
             tally.run(&program, &format!("{seed} ({recipe})"), &mut random);
         }
+        println!("after {seed}: {:?}", tallies.each_ref().map(|it| (it.right, it.short, it.wrong)));
     }
     let [with, without] = &tallies;
     println!("with tables, {}\nwithout tables, {}", with.report(), without.report());
@@ -125,7 +126,12 @@ fn generated_programs_unwind_at_every_instruction() {
 #[test]
 #[ignore = "steps through more than two million instructions"]
 fn a_million_generated_stacks_unwind_with_tables_and_without() {
-    assert!(examine(100..190, 32).iter().all(|tally| tally.total() > 1_000_000));
+    // To repeat or share out a run, such as `PROFILERD_TEST_SEEDS=126..127`.
+    let chosen = std::env::var("PROFILERD_TEST_SEEDS")
+        .ok()
+        .and_then(|seeds| seeds.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap()));
+    let least = if chosen.is_some() { 1 } else { 1_000_000 };
+    assert!(examine(chosen.unwrap_or(100..148), 12).iter().all(|tally| tally.total() >= least));
 }
 
 #[test]

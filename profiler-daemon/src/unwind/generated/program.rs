@@ -30,7 +30,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// `main` makes `rounds` calls into the graph, each of some hundred instructions.
+    /// It makes `rounds` calls into the graph, each of some thousand instructions, and then calls `finish`.
     pub fn generate(random: &mut Random, rounds: usize) -> Self {
         let declarations: String = (0..FUNCTIONS).map(|index| format!("word f{index}(word);\n")).collect();
         let mut file = |indexes: std::ops::Range<usize>| {
@@ -40,20 +40,29 @@ impl Program {
         let (outer, inner) = (file(0..IN_LIBRARY), file(IN_LIBRARY..FUNCTIONS));
         let roots: String = (0..IN_LIBRARY).map(|index| format!("f{index}, ")).collect();
         let [first, second] = [(); 2].map(|()| random.below(FUNCTIONS));
+        let (frame, last) = Function { random, index: 0, before: String::new(), helpers: 0 }.frame();
+        // Half the programs run in a function that has no way out, as servers do.
+        let end = random.pick(&["", "__builtin_trap();"]);
         let main = format!(
             "{outer}
             char other_stack[1 << 20];
             static void on_own_stack(int number) {{ fuel += 2; sink += f{first}(number + sink); }}
             static void on_other_stack(int number) {{ fuel += 2; f{second}(number + sink); }}
-            int main(void) {{
+            APART void finish(void) {{ sink++; }}
+            APART void run(word x) {{
                 static word (*const roots[])(word) = {{{roots}}};
-                sigaltstack(&(stack_t){{.ss_sp = other_stack, .ss_size = sizeof other_stack}}, 0);
-                sigaction(SIGUSR1, &(struct sigaction){{.sa_handler = on_own_stack}}, 0);
-                sigaction(SIGUSR2, &(struct sigaction){{.sa_handler = on_other_stack, .sa_flags = SA_ONSTACK}}, 0);
+                {frame}
                 for (word round = 0; round < {rounds}; round++) {{
                     fuel = 8;
                     sink += roots[round * 7 % {IN_LIBRARY}](round * 0x9e3779b97f4a7c15 >> 20);
                 }}
+                {last} sink = x; finish(); sink++; {end}
+            }}
+            int main(void) {{
+                sigaltstack(&(stack_t){{.ss_sp = other_stack, .ss_size = sizeof other_stack}}, 0);
+                sigaction(SIGUSR1, &(struct sigaction){{.sa_handler = on_own_stack}}, 0);
+                sigaction(SIGUSR2, &(struct sigaction){{.sa_handler = on_other_stack, .sa_flags = SA_ONSTACK}}, 0);
+                if (sink != 0xdeadbeef) run(sink);
                 return 0;
             }}\n"
         );

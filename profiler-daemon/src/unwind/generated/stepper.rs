@@ -13,6 +13,7 @@ use object::{Object, ObjectSymbol};
 /// A stopped program.
 pub struct Stepper {
     child: Child,
+    allowed: rustix::thread::CpuSet,
     memory: File,
     /// Its registers.
     pub registers: libc::user_regs_struct,
@@ -24,14 +25,20 @@ pub struct Stepper {
     pub stack_top: u64,
     /// The end of the program's `other_stack`.
     pub other_stack_top: u64,
-    main_depth: usize,
+    finish: u64,
     /// The signals that have a handler.
     handled: Vec<i32>,
+    has_entered_handler: bool,
 }
 
 impl Stepper {
     /// Runs `program` up to the first instruction of `main`, with the same addresses every time.
     pub fn start(program: &Path) -> Self {
+        // The two take turns, which is quickest on one CPU. The program inherits this.
+        let mut here = rustix::thread::CpuSet::new();
+        here.set(rustix::thread::sched_getcpu());
+        let allowed = rustix::thread::sched_getaffinity(None).unwrap();
+        rustix::thread::sched_setaffinity(None, &here).unwrap();
         let mut command = Command::new(program);
         command.arg0("program").env_clear();
         // SAFETY: the closure makes only system calls.
@@ -47,14 +54,16 @@ impl Stepper {
         let registers = unsafe { std::mem::zeroed() };
         let mut stepper = Self {
             child,
+            allowed,
             memory,
             registers,
             callers: Vec::new(),
             handling: Vec::new(),
             stack_top: 0,
             other_stack_top: 0,
-            main_depth: 0,
+            finish: 0,
             handled: Vec::new(),
+            has_entered_handler: false,
         };
         stepper.wait();
         stepper.request(libc::PTRACE_SETOPTIONS, libc::PTRACE_O_EXITKILL as usize);
@@ -67,13 +76,14 @@ impl Stepper {
 
         let bytes = fs::read(program).unwrap();
         let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&bytes[..]).unwrap();
-        let [main, other_stack] = ["main", "other_stack"].map(|name| file.symbol_by_name(name).unwrap());
+        let [main, finish, other_stack] =
+            ["main", "finish", "other_stack"].map(|name| file.symbol_by_name(name).unwrap());
         let bias = entry - file.entry();
         stepper.other_stack_top = bias + other_stack.address() + other_stack.size();
         while stepper.registers.rip != bias + main.address() {
             stepper.step();
         }
-        stepper.main_depth = stepper.callers.len();
+        stepper.finish = bias + finish.address();
         stepper
     }
 
@@ -82,9 +92,9 @@ impl Stepper {
         self.child.id()
     }
 
-    /// Whether `main` has yet to return.
-    pub fn is_in_main(&self) -> bool {
-        self.callers.len() >= self.main_depth
+    /// Whether it has come to its function `finish`.
+    pub fn has_finished(&self) -> bool {
+        self.registers.rip == self.finish
     }
 
     /// Reads its memory, up to the end of a mapping.
@@ -98,6 +108,7 @@ impl Stepper {
     /// Runs one instruction.
     pub fn step(&mut self) {
         let before = self.registers;
+        self.has_entered_handler = false;
         let instruction = Decoder::with_ip(64, &self.read(before.rip, 15), before.rip, DecoderOptions::NONE).decode();
         self.request(libc::PTRACE_SINGLESTEP, 0);
         self.wait();
@@ -115,14 +126,17 @@ impl Stepper {
         }
     }
 
-    /// Whether the signal has a handler, and that is not running.
+    /// Whether the signal has a handler that is not running. The stop on entering a handler takes no signal.
     pub fn can_take(&self, signal: i32) -> bool {
-        self.handled.contains(&signal) && self.handling.iter().all(|&(other, _)| other != signal)
+        !self.has_entered_handler
+            && self.handled.contains(&signal)
+            && self.handling.iter().all(|&(other, _)| other != signal)
     }
 
     /// Delivers a signal that it can take, and stops at its handler's first instruction.
     pub fn interrupt(&mut self, signal: i32) {
         self.callers.push(self.registers.rip);
+        self.has_entered_handler = true;
         self.handling.push((signal, self.registers.rsp));
         self.request(libc::PTRACE_SINGLESTEP, signal as usize);
         self.wait();
@@ -160,5 +174,6 @@ impl Drop for Stepper {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+        let _ = rustix::thread::sched_setaffinity(None, &self.allowed);
     }
 }

@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use foldhash::HashSet;
 use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind,
+    Register,
 };
 
 use super::SP;
@@ -113,7 +114,12 @@ impl<'a> Explorer<'a> {
         if next.mnemonic() == Mnemonic::Int3 {
             return;
         }
-        if path.is_bare && path.doubt == Doubt::None {
+        let uses_result = (0..next.op_count()).any(|index| {
+            // The first operand of these is only written.
+            let is_read = index > 0 || !matches!(next.mnemonic(), Mnemonic::Mov | Mnemonic::Lea | Mnemonic::Pop);
+            is_read && next.op_register(index).full_register() == Register::RAX
+        }) && !loads_constant(&next);
+        if path.is_bare && !uses_result && path.doubt == Doubt::None {
             path.doubt = Doubt::MayNotReturn;
             self.doubted.push_front(path);
         } else {

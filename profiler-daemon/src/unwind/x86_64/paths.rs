@@ -44,10 +44,15 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
         explorer.start_after_call();
     }
     let mut found: Vec<(Confidence, Rule)> = Vec::new();
+    let mut returns_in_doubt = false;
     explorer.explore(|path, stop| {
-        let Some((confidence, rule)) = exit(text, path, &stop, !found.is_empty()) else {
+        let Some((mut confidence, rule)) = exit(text, path, &stop) else {
             return ControlFlow::Continue(());
         };
+        if path.doubt == Doubt::MayNotReturn {
+            returns_in_doubt |= confidence == Confidence::Returns;
+            confidence = Confidence::Doubtful;
+        }
         // A path that returns says where the return address is, so jumps that disagree stay inside the function.
         if confidence == Confidence::Returns {
             found = vec![(confidence, rule)];
@@ -59,13 +64,18 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
         }
         ControlFlow::Continue(())
     });
+    if let [(confidence @ Confidence::Doubtful, _)] = &mut found[..]
+        && returns_in_doubt
+    {
+        *confidence = Confidence::Returns;
+    }
     found.sort_by_key(|(confidence, _)| *confidence);
     found.truncate(MAX_EXITS);
     found
 }
 
-/// How `path` leaves the function at `stop`, if it does. `has_rival` says that a likelier path has left it too.
-fn exit(text: &dyn Text, path: &Path, stop: &Stop<'_>, has_rival: bool) -> Option<(Confidence, Rule)> {
+/// How `path` leaves the function at `stop`, if it does.
+fn exit(text: &dyn Text, path: &Path, stop: &Stop<'_>) -> Option<(Confidence, Rule)> {
     let (confidence, above, extra) = match *stop {
         Stop::Before(_) => return None,
         Stop::Return(instruction) => (Confidence::Returns, 0, i64::from(instruction.stack_pointer_increment()) - 8),
@@ -78,7 +88,6 @@ fn exit(text: &dyn Text, path: &Path, stop: &Stop<'_>, has_rival: bool) -> Optio
         (Some(..0), _) => return None,
         (Some(0), _) if path.may_have_left || confidence != Confidence::Returns => Confidence::Doubtful,
         (Some(0), Doubt::MayNotReturn) | (_, Doubt::Guessed) => Confidence::Doubtful,
-        (_, Doubt::MayNotReturn) if has_rival => Confidence::Doubtful,
         _ => confidence,
     };
     Some((confidence, leaving(path, above, extra)?))
