@@ -174,7 +174,7 @@ impl Code for ProcessCode<'_> {
         }
         let exits = match (self.source(inside(pc, position, self.space))?, site.origin) {
             (Source::File(mapping, loaded, bias), Origin::File | Origin::Go) => {
-                self.with_text(mapping, loaded, |text| x86_64::exits(text, pc.wrapping_sub(bias), position))?
+                self.with_text(mapping, loaded, |text| x86_64::exits_or_entries(text, pc.wrapping_sub(bias), position))?
             }
             _ if self.files()?.is_none() => None,
             _ => Some(x86_64::exits(&self.memory_text()?, pc, position)),

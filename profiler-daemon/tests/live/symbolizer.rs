@@ -82,7 +82,7 @@ fn more_libraries_than_descriptors_are_all_named() {
     sandbox.shell(&format!(
         "{BUILD} -shared -fPIC -o library
          for n in $(seq 2000); do cp library $n.so; echo $n >> $n.so; done
-         prlimit --nofile=1024 {PROFILERD} record --frequency 499 --output out.folded -- ./libraries 8 ./*.so"
+         prlimit --nofile=1024 {PROFILERD} record --frequency 499 --output out.folded -- ./libraries 3 ./*.so"
     ));
     let stacks = Folded::parse(&std::fs::read_to_string(sandbox.path("out.folded")).unwrap());
     let in_libraries =

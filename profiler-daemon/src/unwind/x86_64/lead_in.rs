@@ -8,6 +8,9 @@ use crate::unwind::code::Text;
 const SET_FRAME_POINTER: [[u8; 3]; 2] = [[0x48, 0x89, 0xe5], [0x48, 0x8b, 0xec]];
 /// Room for a prologue's pushes, and for the other instructions that a compiler puts among them.
 const PROLOGUE: usize = 64;
+/// How far back a function's start is looked for, and how many places are tried.
+const LONGEST_FUNCTION: usize = 4096;
+const MAX_STARTS: usize = 8;
 /// `push disp32(%rip)`.
 const PUSH_SLOT: [u8; 2] = [0xff, 0x35];
 
@@ -44,4 +47,32 @@ pub fn pushed_for_resolver(text: &dyn Text, jump: &Instruction) -> i64 {
     let slot = jump.ip().wrapping_add_signed(i32::from_le_bytes(displacement).into());
     let is_resolver = jump.is_ip_rel_memory_operand() && jump.ip_rel_memory_address() == slot.wrapping_add(8);
     if [first, second] == PUSH_SLOT && is_resolver { 16 } else { 0 }
+}
+
+/// Where the function that holds `pc` may start, nearest first: at a prologue that is aligned, or follows an end.
+pub fn function_starts(text: &dyn Text, pc: u64) -> Vec<u64> {
+    let mut bytes = vec![0; LONGEST_FUNCTION + PROLOGUE];
+    // There is less at the start of a segment.
+    let reaches = std::iter::successors(Some(LONGEST_FUNCTION), |behind| (*behind > 16).then_some(behind * 3 / 4));
+    let mut readable = reaches.filter_map(|behind| {
+        let first = pc.checked_sub(behind as u64)?;
+        let length = text.read(first, &mut bytes[..behind + PROLOGUE]);
+        (length >= behind).then_some((first, behind, length))
+    });
+    let Some((first, behind, length)) = readable.next() else { return Vec::new() };
+    let is_start = |&at: &usize| {
+        // `ret`, `ud2`, and a call or a jump.
+        let follows_end = matches!(bytes[..at], [.., 0xc3] | [.., 0x0f, 0x0b] | [.., 0xe8 | 0xe9, _, _, _, _]);
+        (follows_end || (first + at as u64).is_multiple_of(16)) && opens_frame(&bytes[at..length])
+    };
+    (0..=behind).rev().filter(is_start).map(|at| first + at as u64).take(MAX_STARTS).collect()
+}
+
+fn opens_frame(code: &[u8]) -> bool {
+    let decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    decoder.into_iter().take(4).take_while(|it| it.flow_control() == FlowControl::Next).any(|it| match it.mnemonic() {
+        Mnemonic::Push => it.op0_register().is_gpr64(),
+        Mnemonic::Sub => it.op0_register() == Register::RSP,
+        _ => false,
+    })
 }

@@ -74,6 +74,21 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
     found
 }
 
+/// [`exits`], for compiled code. Where no path leaves the function, as in a `main` that ends in `exit`, the paths that
+/// lead to `pc` from what look like prologues are offered first.
+pub fn exits_or_entries(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
+    let exits = exits(text, pc, position);
+    if exits.iter().any(|(confidence, _)| *confidence != Confidence::Doubtful) {
+        return exits;
+    }
+    let entered = lead_in::function_starts(text, pc).into_iter().filter_map(|start| reach(text, start, pc).ok());
+    let mut found: Vec<_> = entered.map(|rule| (Confidence::Doubtful, rule)).collect();
+    found.dedup();
+    found.truncate(MAX_EXITS);
+    found.extend(exits);
+    found
+}
+
 /// How `path` leaves the function at `stop`, if it does.
 fn exit(text: &dyn Text, path: &Path, stop: &Stop<'_>) -> Option<(Confidence, Rule)> {
     let (confidence, above, extra) = match *stop {
