@@ -1,0 +1,76 @@
+//! The account of samples, and the daemon's state, under load.
+
+use rustix::process::Signal;
+
+use super::{assert_whole, build, build_chain, is_whole};
+use crate::support::{Sandbox, wait_for, wait_until};
+
+#[test]
+fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
+    let sandbox = Sandbox::new();
+    let (frames, shallow) = (build(&sandbox, "frames", &[]), build_chain(&sandbox, "shallow", &[]));
+    let script = format!("read go <gate; MS=1500 {frames} down 2000 & {shallow} 1500; wait");
+    sandbox.shell("mkfifo gate");
+    let cgroups = crate::support::Cgroups::new();
+    let load = sandbox.spawn(sandbox.command("sh").args(["-c", &script]));
+    let cgroup = cgroups.enter("load", load.outer_pid());
+    let daemon = sandbox.daemon(&["--frequency", "1999", "--cgroup", &cgroup]);
+
+    daemon.process.signal(Signal::STOP);
+    sandbox.write("gate", "go\n");
+    load.finish().assert_success();
+    daemon.process.signal(Signal::CONT);
+
+    let (taken, lost) = wait_for("the queues to empty", || {
+        let metrics = daemon.metrics();
+        let [taken, kept, lost] = ["taken_total", "total", "lost_total"].map(|name| metrics.sum(&format!("profilerd_samples_{name}")));
+        (taken > 0.0 && taken == kept + lost).then_some((taken, lost))
+    });
+    assert!(lost > 0.0, "the ring did not overflow");
+    let stacks = daemon.stacks("");
+    assert_eq!(stacks.samples() as f64, taken - lost);
+    // The deep stacks gave way first.
+    assert_whole(&stacks.of("shallow"), &["main", "shallow_outer", "leaf"]);
+    assert!(stacks.of("frames").with("[truncated: budget]").samples() > 0);
+    assert!(daemon.process.stderr().contains("the ring is full"), "the eBPF program's own log line is missing");
+}
+
+#[test]
+fn stacks_whose_ids_collide_keep_their_own_frames() {
+    let sandbox = Sandbox::new();
+    let frames = build(&sandbox, "frames", &["-fno-omit-frame-pointer"]);
+    let stacks = sandbox.record(&["--frequency", "4999"], &["env", "MS=600", &frames, "branches"]).stacks.with("getppid");
+    assert!(stacks.0.len() > 512 || crate::support::in_guest(), "only {} distinct stacks", stacks.0.len());
+    let turns = |frames: &[String]| frames.iter().filter(|frame| matches!(frame.as_str(), "zero" | "one")).count();
+    stacks.assert_share(0.99, |stack| is_whole(stack, &["main", "branches", "one"]) && turns(&stack.frames) == 17);
+    assert!(stacks.with("do_syscall_64").samples() > 0);
+    assert_eq!(stacks.with("__x64_sys_clock_gettime").samples(), 0);
+}
+
+#[test]
+fn processes_that_have_gone_leave_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let lives = build(&sandbox, "lives", &[]);
+    let daemon = sandbox.daemon(&[]);
+    sandbox.run(sandbox.command(&lives).args(["spawn", "1000", "true"])).assert_success();
+    assert!(daemon.stacks("comm=true").samples() > 0);
+    wait_until("the processes to be forgotten", || {
+        let metrics = daemon.metrics();
+        (1.0..=3.0).contains(&metrics.sum("profilerd_processes")) && metrics.sum("profilerd_waiting_bytes") == 0.0
+    });
+}
+
+#[test]
+fn mappings_are_read_again_after_their_records_were_lost() {
+    let sandbox = Sandbox::new();
+    let (lives, after) = (build(&sandbox, "lives", &[]), build_chain(&sandbox, "after", &["-no-pie"]));
+    let daemon = sandbox.daemon(&[]);
+    daemon.process.signal(Signal::STOP);
+    // Each fills the side-band ring of the CPU that it is on, and the exec that follows goes unrecorded.
+    let script = format!("MS=1 {lives} many-mappings; exec {after} 1000000");
+    let running = sandbox.spawn(sandbox.command("taskset").args(["-c", "0", "sh", "-c", &script]));
+    wait_until("the exec", || std::fs::read_to_string(format!("/proc/{}/comm", running.outer_pid())).unwrap() == "after\n");
+    daemon.process.signal(Signal::CONT);
+    assert_whole(&daemon.wait_for_stacks("comm=after", "leaf"), &["main", "after_outer", "leaf"]);
+    assert!(daemon.metrics().sum("profilerd_sideband_losses_total") > 0.0);
+}

@@ -1,0 +1,59 @@
+//! Go, and real JIT runtimes.
+
+use crate::support::{PROGRAMS, Sandbox, Stack, tool};
+
+fn has_part(stack: &Stack, part: &str) -> bool {
+    stack.frames.iter().any(|frame| frame.contains(part))
+}
+
+/// Whether the stack is not cut, and has frames that contain these parts in this order.
+fn runs_through(stack: &Stack, parts: &[&str]) -> bool {
+    let mut frames = stack.frames.iter();
+    !stack.is_truncated() && parts.iter().all(|part| frames.any(|frame| frame.contains(part)))
+}
+
+/// Asserts on the stacks that have the last part.
+#[track_caller]
+fn assert_through(sandbox: &Sandbox, script: &str, share: f64, parts: &[&str]) {
+    let recording = sandbox.record(&[], &["unshare", "--mount", "sh", "-ec", &format!("mount -t tmpfs none /tmp; {script}")]);
+    assert!(recording.status.success());
+    recording.stacks.filter(|stack| has_part(stack, parts.last().unwrap())).assert_share(share, |stack| runs_through(stack, parts));
+}
+
+#[test]
+fn go_stacks_cross_the_system_stack_signal_handlers_and_c() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!("cp -r {PROGRAMS}/stacks/go source; cd source; go build -o ../app"));
+    assert_through(&sandbox, "./app allocate", 0.97, &["runtime.main", "main.allocate", "runtime.mallocgc"]);
+    assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", "runtime.sigtramp"]);
+    assert_through(&sandbox, "./app c", 0.99, &["runtime.main", "main.useC", "burn_in_c", "c_leaf"]);
+    assert_through(&sandbox, "./app grow", 0.9, &["main.grow", "runtime.morestack", "runtime.copystack"]);
+    assert_through(&sandbox, "./app callback", 0.5, &["main.throughC", "call_go", "main.callBack"]);
+}
+
+const JAVASCRIPT: &str = "function leaf(n) { let s = 0; for (let i = 0; i < n; i++) s += Math.sqrt(i); return s }
+function outer() { let s = 0; while (process.cpuUsage().user < 7e5) s += leaf(1e5); return s }
+outer()";
+
+#[test]
+fn node_is_named_with_its_flag_and_asks_for_it_otherwise() {
+    let sandbox = Sandbox::new();
+    sandbox.write("app.js", JAVASCRIPT);
+    let flags = "--perf-basic-prof --interpreted-frames-native-stack";
+    assert_through(&sandbox, &format!("node {flags} --no-turbo-inlining app.js"), 0.95, &["node::Start", "outer", "leaf"]);
+    assert!(sandbox.record(&[], &["node", "app.js"]).stderr.contains(flags));
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn java_is_named_by_the_map_that_it_writes_at_exit() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "App.java",
+        "class App { static double leaf() { double s = 0; for (int i = 0; i < 99999; i++) s += Math.sqrt(i); return s; }
+         static double sink; public static void main(String[] a) { for (int i = 0; i < 5000; i++) sink += leaf(); } }",
+    );
+    sandbox.shell(&format!("{} App.java", tool("java", "bin/javac")));
+    let flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline";
+    assert_through(&sandbox, &format!("{} {flags} App", tool("java", "bin/java")), 0.95, &["JavaMain", "App.leaf"]);
+}
