@@ -76,19 +76,27 @@ extern "C" fn copy_step(slot: u32) -> u32 {
     let (start, rest_of_page) = (range.start, PAGE - range.start % PAGE);
     let most = if progress.by_page != 0 { rest_of_page } else { CHUNK as u64 };
     let length = (limit.min(range.end) - start).min(most).min(progress.budget);
-    let Some(buffer) = work.payload.get_mut(..load(&length) as usize) else { return 0 };
-    let present = read_user_into(buffer, start);
-    progress.by_page = u32::from(!present);
-    if !present && length > rest_of_page {
-        return 1;
-    }
-    range.start = if present || range.open_ended == 0 { start + length } else { range.end };
-    progress.budget -= length;
-    if present && !work.send(part::STACK, start, length as usize) {
+    let is_open_ended = range.open_ended != 0;
+    let sent = if length == CHUNK as u64 { work.send_chunk(start) } else { send_rest(work, start, length) };
+    let Some(present) = sent else {
         work.sample.flags |= flag::BUDGET;
         return 0;
+    };
+    let progress = &mut work.progress;
+    progress.by_page = u32::from(!present);
+    if present || length <= rest_of_page {
+        let range = &mut progress.ranges[load(&progress.done) as usize % MAX_RANGES];
+        range.start = if !present && is_open_ended { range.end } else { start + length };
+        progress.budget -= length;
     }
     1
+}
+
+/// Like [`Work::send_chunk`], for a length that is not known until now and so can't be reserved.
+#[inline(always)]
+fn send_rest(work: &mut Work, start: u64, length: u64) -> Option<bool> {
+    let present = read_user_into(work.payload.get_mut(..load(&length) as usize)?, start);
+    (!present || work.send(part::STACK, start, length as usize)).then_some(present)
 }
 
 /// Moves the current range past the skips that it starts in, and returns where the next one begins.

@@ -5,7 +5,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use profiler_common::{CHUNK, Guide, MAX_SNAPSHOT, Part, Sample, flag, part};
 
-use crate::kernel::{cpu, current, describe, field, now};
+use crate::kernel::{cpu, current, describe, field, now, read_user_into};
 use crate::maps::{CRASHES, SAMPLES, entry, load, setting};
 
 /// The slot of the sampler.
@@ -63,6 +63,12 @@ pub struct Work {
     /// With `payload`, every other record.
     part: Part,
     pub payload: [u8; CHUNK],
+}
+
+#[repr(C)]
+struct ChunkRecord {
+    part: Part,
+    payload: [u8; CHUNK],
 }
 
 #[map]
@@ -145,6 +151,24 @@ impl Work {
         (self.part.kind, self.part.address) = (kind, address);
         let length = load(&length);
         length <= CHUNK && self.output(&raw const self.part, length, BPF_RB_NO_WAKEUP)
+    }
+
+    /// Reads a whole chunk of stack straight into the ring, which saves a large snapshot half its time. It returns
+    /// whether every page was present, or `None` if the ring is full.
+    #[inline(always)]
+    pub fn send_chunk(&mut self, address: u64) -> Option<bool> {
+        let ring = if load(&self.slot) == SAMPLING { &SAMPLES } else { &CRASHES };
+        let mut entry = ring.reserve::<ChunkRecord>(0)?;
+        // SAFETY: the record is plain integers, and is submitted only once all of it has been written.
+        let record = unsafe { entry.assume_init_mut() };
+        record.part = Part { kind: part::STACK, address, ..self.part };
+        let present = read_user_into(&mut record.payload, address);
+        if present {
+            entry.submit(BPF_RB_NO_WAKEUP.into())
+        } else {
+            entry.discard(BPF_RB_NO_WAKEUP.into())
+        }
+        Some(present)
     }
 
     /// Ends the sample. The daemon comes by on a timer, and is woken only when it must hurry.

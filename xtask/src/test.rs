@@ -14,23 +14,30 @@ use crate::{ebpf, package, tools, vm, web};
 #[rustfmt::skip]
 const PACKAGES: &[&str] = &[
     "binutils",
+    "busybox-static",
     "chromium",
     "clang",
-    "busybox-static",
     "cpio",
     "curl",
     "debuginfod",
     "dwz",
     "g++",
     "gcc",
+    "gdb",
     "golang-go",
     "iproute2",
     "libc6-dbg",
     "libc6-dev",
+    "libssl-dev",
     "lld",
     "mold",
+    "musl-tools",
+    "nodejs",
+    "openssl",
     "prometheus",
     "qemu-system-x86",
+    "redis-server",
+    "redis-tools",
     "shellcheck",
     "systemd",
     "util-linux",
@@ -41,7 +48,6 @@ const PACKAGES: &[&str] = &[
 #[rustfmt::skip]
 const FULL_PACKAGES: &[&str] = &[
     "buildah",
-    "openssl",
     "runc",
 ];
 
@@ -49,6 +55,7 @@ const FULL_PACKAGES: &[&str] = &[
 #[rustfmt::skip]
 const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
     GO,
+    ("java", &["openjdk=17"]),
     KUBERNETES,
 ];
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use profiler_common::Task;
-use prometheus::IntGauge;
+use prometheus::{IntCounter, IntGauge};
 
 use super::mapping::{Anchor, MappedFile, Mapping};
 use super::space::Space;
@@ -21,6 +21,9 @@ const FULL_SWEEP_EVERY: u64 = 60;
 
 static TRACKED: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("processes", "Processes whose mappings are being followed."));
+
+static MAPS_READS: LazyLock<IntCounter> =
+    LazyLock::new(|| metrics::counter("maps_reads_total", "Times that a process's mappings were read from /proc."));
 
 /// The table's key for a process. Unlike a PID it changes at exec, and is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +47,7 @@ pub struct Processes {
 impl Default for Processes {
     fn default() -> Self {
         TRACKED.set(0);
+        LazyLock::force(&MAPS_READS);
         Self {
             all: HashMap::default(),
             current: HashMap::default(),
@@ -163,6 +167,7 @@ impl Processes {
             process.set_labels(labels);
         }
         let Some(listing) = survey.listing else { return };
+        MAPS_READS.inc();
         let doubted_until = process.doubted_until;
         process.note_read(listing.time, listing.took);
         let moved_on = upcoming.iter().any(|change| matches!(change, Change::Executed | Change::Forked(_)));

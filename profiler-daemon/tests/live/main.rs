@@ -11,5 +11,6 @@ mod labels;
 mod metrics;
 mod names;
 mod push;
+mod stacks;
 mod support;
 mod symbolizer;

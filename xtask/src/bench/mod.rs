@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: a file for each part.
 
+mod cost;
 mod history;
+mod meter;
 
 use std::path::PathBuf;
 
@@ -11,6 +13,8 @@ use crate::shell::{self, step};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
+    /// The cost of a sample, beside perf
+    Cost,
     /// Queries on a generated week, and on ten
     History,
 }
@@ -29,7 +33,11 @@ pub fn bench(options: &Options) -> Result<()> {
         Some(path) => path.canonicalize()?,
         None => shell::build_release()?,
     };
-    if options.parts.is_empty() || options.parts.contains(&Part::History) {
+    let is_wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
+    if is_wanted(Part::Cost) {
+        step("Cost", || cost::run(&profilerd))?;
+    }
+    if is_wanted(Part::History) {
         step("History", || history::run(&profilerd))?;
     }
     Ok(())

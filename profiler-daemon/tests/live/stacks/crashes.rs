@@ -36,10 +36,17 @@ fn a_report_has_the_frames_that_gdb_shows() {
     let program = build(&sandbox, "crash", &[]);
     let own = ["fault", "divide", "jump", "give_up", "faulting_handler", "main"];
     let ours = |report: &str| functions(report).into_iter().filter(|it| own.contains(&it.as_str())).collect::<Vec<_>>();
-    for (how, signal) in [("fault", "SIGSEGV"), ("divide", "SIGFPE"), ("jump", "SIGSEGV"), ("give_up", "SIGABRT"), ("in-handler", "SIGSEGV")] {
+    for (how, signal) in [
+        ("fault", "SIGSEGV"),
+        ("divide", "SIGFPE"),
+        ("jump", "SIGSEGV"),
+        ("give_up", "SIGABRT"),
+        ("in-handler", "SIGSEGV"),
+    ] {
         let recording = sandbox.record(&[], &[&program, how]);
         assert_report(&recording, signal, &["main", "_start"]);
-        let gdb = sandbox.shell(&format!("gdb -nx -batch -ex 'handle SIGUSR1 nostop' -ex run -ex bt --args {program} {how}"));
+        let gdb =
+            sandbox.shell(&format!("gdb -nx -batch -ex 'handle SIGUSR1 nostop' -ex run -ex bt --args {program} {how}"));
         assert_eq!(ours(&recording.stderr), ours(&gdb), "{gdb}");
     }
 }
@@ -86,7 +93,11 @@ fn a_fault_that_was_handled_is_no_crash() {
 fn sanitizers_panics_and_uncaught_exceptions_show_where_they_began() {
     let sandbox = Sandbox::new();
     let checked = build(&sandbox, "crash", &["-fsanitize=address"]);
-    assert_report(&sandbox.record(&[], &["env", "ASAN_OPTIONS=abort_on_error=1", &checked, "overrun"]), "SIGABRT", &["abort", "overrun", "main"]);
+    assert_report(
+        &sandbox.record(&[], &["env", "ASAN_OPTIONS=abort_on_error=1", &checked, "overrun"]),
+        "SIGABRT",
+        &["abort", "overrun", "main"],
+    );
 
     let throws = sandbox.compile_with("g++", "stacks/throws.cpp", "throws", &[]);
     assert_report(&sandbox.record(&[], &[&throws]), "SIGABRT", &["abort", "__cxa_throw", "shop::checkout", "main"]);
@@ -102,7 +113,11 @@ fn a_crash_in_a_container_that_ends_at_once_is_named() {
     let sandbox = Sandbox::new();
     build(&sandbox, "crash", &[]);
     sandbox.shell("mkdir box inside; mv crash box/app");
-    assert_report(&sandbox.record(&[], &["sh", "-c", &super::places::contained("fault")]), "SIGSEGV", &["fault", "main"]);
+    assert_report(
+        &sandbox.record(&[], &["sh", "-c", &super::places::contained("fault")]),
+        "SIGSEGV",
+        &["fault", "main"],
+    );
 }
 
 #[test]

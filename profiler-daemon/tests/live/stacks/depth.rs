@@ -13,10 +13,13 @@ fn guided(arguments: &[&str], is_right: impl Fn(&Stack) -> bool) -> (Folded, f64
     // No stack is wrong, not even before there is a guide.
     daemon.stacks("comm=frames").with("leaf").assert_share(1.0, |stack| is_right(stack) || stack.is_truncated());
 
-    let counts = || ["profilerd_snapshot_bytes_total", "profilerd_samples_taken_total"].map(|name| daemon.metrics().sum(name));
+    let counts =
+        || ["profilerd_snapshot_bytes_total", "profilerd_samples_taken_total"].map(|name| daemon.metrics().sum(name));
     let (before, mut stacks) = (counts(), Folded(Vec::new()));
     wait_until("more samples", || {
-        stacks.0.extend(Folded::parse(&daemon.get("/debug/pprof/profile?seconds=1&format=folded&comm=frames")).with("leaf").0);
+        stacks.0.extend(
+            Folded::parse(&daemon.get("/debug/pprof/profile?seconds=1&format=folded&comm=frames")).with("leaf").0,
+        );
         stacks.samples() >= 20
     });
     let after = counts();
@@ -45,7 +48,9 @@ fn there_is_no_limit_on_frames() {
 #[test]
 fn a_stack_past_the_limit_on_bytes_says_so() {
     let sandbox = Sandbox::new();
-    let stacks = sandbox.record(&["--frequency", "99"], &["env", "MS=500", &build(&sandbox, "frames", &[]), "down", "20000"]).stacks;
+    let stacks = sandbox
+        .record(&["--frequency", "99"], &["env", "MS=500", &build(&sandbox, "frames", &[]), "down", "20000"])
+        .stacks;
     stacks.with("leaf").assert_share(1.0, |stack| stack.is_truncated() && stack.has(&["down", "leaf"]));
 }
 
@@ -58,10 +63,14 @@ fn once_guided_huge_frames_are_not_copied() {
 #[test]
 fn a_link_to_another_stack_is_followed() {
     guided(&["switches"], |stack| is_whole(stack, &["main", "switches", "on_stack", "leaf"]));
-    guided(&["thread_switches"], |stack| !stack.is_truncated() && stack.has(&["thread_switches", "switches", "on_stack", "leaf"]));
+    guided(&["thread_switches"], |stack| {
+        !stack.is_truncated() && stack.has(&["thread_switches", "switches", "on_stack", "leaf"])
+    });
 }
 
 #[test]
 fn a_deep_fiber_ends_at_its_own_root() {
-    guided(&["fiber"], |stack| !stack.is_truncated() && stack.frames.get(1).is_some_and(|frame| frame == "fiber") && downs(stack) == 1000);
+    guided(&["fiber"], |stack| {
+        !stack.is_truncated() && stack.frames.get(1).is_some_and(|frame| frame == "fiber") && downs(stack) == 1000
+    });
 }

@@ -61,9 +61,14 @@ fn the_vdso_unwinds() {
 #[test]
 fn plt_stubs_of_every_linker_unwind() {
     for linker in ["-fuse-ld=bfd", "-fuse-ld=lld", "-fuse-ld=mold"] {
-        let stacks = record(&["calls_library"], &[linker]).filter(|stack| !stack.frames.last().unwrap().ends_with("_[k]"));
+        let stacks =
+            record(&["calls_library"], &[linker]).filter(|stack| !stack.frames.last().unwrap().ends_with("_[k]"));
         stacks.assert_share(0.95, |stack| is_whole(stack, &["main", "calls_library"]));
-        stacks.with("abs@plt").0.iter().for_each(|stack| assert!(is_whole(stack, &["calls_library", "abs@plt"]), "{linker}"));
+        stacks
+            .with("abs@plt")
+            .0
+            .iter()
+            .for_each(|stack| assert!(is_whole(stack, &["calls_library", "abs@plt"]), "{linker}"));
     }
 }
 
@@ -83,7 +88,9 @@ fn nested_signal_handlers_lead_back_to_the_interrupted_code() {
     for arguments in [&["interrupted"][..], &["interrupted", "on another stack"]] {
         let stacks = record(arguments, &[]).with("leaf");
         stacks.assert_share(0.99, |stack| {
-            is_whole(stack, &["main", "interrupted"]) && stack.has(&["first_handler"]) && stack.has(&["second_handler", "leaf"])
+            is_whole(stack, &["main", "interrupted"])
+                && stack.has(&["first_handler"])
+                && stack.has(&["second_handler", "leaf"])
         });
     }
 }

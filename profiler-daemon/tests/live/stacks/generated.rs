@@ -15,7 +15,9 @@ fn a_reused_address_has_the_name_of_its_time() {
     for how in ["map", "dump"] {
         let stacks = record(&Sandbox::new(), how).stacks;
         stacks.with("first").assert_share(0.95, |stack| super::is_whole(stack, &["main", "first", "old_[j]", "leaf"]));
-        stacks.with("second").assert_share(0.95, |stack| super::is_whole(stack, &["main", "second", "new_[j]", "leaf"]));
+        stacks
+            .with("second")
+            .assert_share(0.95, |stack| super::is_whole(stack, &["main", "second", "new_[j]", "leaf"]));
     }
 }
 

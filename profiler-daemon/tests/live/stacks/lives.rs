@@ -33,7 +33,10 @@ fn exec_keeps_neither_the_name_nor_the_mappings() {
 fn an_orphan_that_never_called_exec_is_followed() {
     let sandbox = Sandbox::new();
     build(&sandbox, "lives", &[]);
-    assert_whole(&sandbox.record(&[], &["sh", "-c", "./lives orphan | cat"]).stacks, &["main", "orphan", "outer", "leaf"]);
+    assert_whole(
+        &sandbox.record(&[], &["sh", "-c", "./lives orphan | cat"]).stacks,
+        &["main", "orphan", "outer", "leaf"],
+    );
 }
 
 #[test]
@@ -44,7 +47,9 @@ fn a_process_goes_on_after_its_main_thread() {
 
     // Also when all that we know of it comes from `/proc`.
     let running = sandbox.spawn(sandbox.command(&lives).arg("leave-first").env("MS", "1000000"));
-    wait_until("the main thread to exit", || sandbox.shell(&format!("cat /proc/{}/stat", running.pid())).contains(") Z "));
+    wait_until("the main thread to exit", || {
+        sandbox.shell(&format!("cat /proc/{}/stat", running.pid())).contains(") Z ")
+    });
     sandbox.daemon(&[]).wait_for_stacks("comm=lives", "leaf").assert_chain(&["worker", "outer", "leaf"]);
 }
 
@@ -52,7 +57,9 @@ fn a_process_goes_on_after_its_main_thread() {
 fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
     let (sandbox, lives) = with_plugins();
     let stacks = sandbox.record(&[], &[&lives, "plugins"]).stacks.with("leaf");
-    stacks.assert_share(1.0, |stack| is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"]));
+    stacks.assert_share(1.0, |stack| {
+        is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"])
+    });
 }
 
 #[test]
@@ -70,7 +77,9 @@ fn corrupt_tables_cost_no_other_frame() {
          tr '\\000-\\377' '\\101' <part >junk; objcopy --update-section $section=junk red.so; done",
     );
     let stacks = sandbox.record(&[], &[&lives, "plugins"]).stacks.with("leaf");
-    stacks.assert_share(0.99, |stack| is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"]));
+    stacks.assert_share(0.99, |stack| {
+        is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"])
+    });
 }
 
 #[test]
@@ -97,7 +106,8 @@ fn text_that_was_moved_onto_plain_memory_keeps_its_names() {
 #[test]
 fn a_huge_list_of_mappings_is_read_once() {
     let sandbox = Sandbox::new();
-    let running = sandbox.spawn(sandbox.command(&build(&sandbox, "lives", &[])).arg("many-mappings").env("MS", "1000000"));
+    let running =
+        sandbox.spawn(sandbox.command(&build(&sandbox, "lives", &[])).arg("many-mappings").env("MS", "1000000"));
     wait_until("the mappings", || running.stdout().contains("ready"));
     let daemon = sandbox.daemon(&["--pid", &running.pid().to_string()]);
     wait_until("many samples", || daemon.stacks("").samples() > 300);

@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::{assert_whole, build, build_chain, is_whole};
-use crate::support::{Sandbox, wait_for, wait_until};
+use crate::support::{Cgroups, Sandbox, wait_for, wait_until};
 
 #[test]
 fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
@@ -11,10 +11,10 @@ fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
     let (frames, shallow) = (build(&sandbox, "frames", &[]), build_chain(&sandbox, "shallow", &[]));
     let script = format!("read go <gate; MS=1500 {frames} down 2000 & {shallow} 1500; wait");
     sandbox.shell("mkfifo gate");
-    let cgroups = crate::support::Cgroups::new();
-    let load = sandbox.spawn(sandbox.command("sh").args(["-c", &script]));
-    let cgroup = cgroups.enter("load", load.outer_pid());
+    let cgroups = Cgroups::new();
+    let cgroup = cgroups.make("load");
     let daemon = sandbox.daemon(&["--frequency", "1999", "--cgroup", &cgroup]);
+    let load = sandbox.spawn(sandbox.command("sh").args(["-c", &format!("echo 0 >{cgroup}/cgroup.procs; {script}")]));
 
     daemon.process.signal(Signal::STOP);
     sandbox.write("gate", "go\n");
@@ -23,7 +23,8 @@ fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
 
     let (taken, lost) = wait_for("the queues to empty", || {
         let metrics = daemon.metrics();
-        let [taken, kept, lost] = ["taken_total", "total", "lost_total"].map(|name| metrics.sum(&format!("profilerd_samples_{name}")));
+        let [taken, kept, lost] =
+            ["taken_total", "total", "lost_total"].map(|name| metrics.sum(&format!("profilerd_samples_{name}")));
         (taken > 0.0 && taken == kept + lost).then_some((taken, lost))
     });
     assert!(lost > 0.0, "the ring did not overflow");
@@ -39,7 +40,8 @@ fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
 fn stacks_whose_ids_collide_keep_their_own_frames() {
     let sandbox = Sandbox::new();
     let frames = build(&sandbox, "frames", &["-fno-omit-frame-pointer"]);
-    let stacks = sandbox.record(&["--frequency", "4999"], &["env", "MS=600", &frames, "branches"]).stacks.with("getppid");
+    let stacks =
+        sandbox.record(&["--frequency", "4999"], &["env", "MS=600", &frames, "branches"]).stacks.with("getppid");
     assert!(stacks.0.len() > 512 || crate::support::in_guest(), "only {} distinct stacks", stacks.0.len());
     let turns = |frames: &[String]| frames.iter().filter(|frame| matches!(frame.as_str(), "zero" | "one")).count();
     stacks.assert_share(0.99, |stack| is_whole(stack, &["main", "branches", "one"]) && turns(&stack.frames) == 17);
@@ -69,7 +71,9 @@ fn mappings_are_read_again_after_their_records_were_lost() {
     // Each fills the side-band ring of the CPU that it is on, and the exec that follows goes unrecorded.
     let script = format!("MS=1 {lives} many-mappings; exec {after} 1000000");
     let running = sandbox.spawn(sandbox.command("taskset").args(["-c", "0", "sh", "-c", &script]));
-    wait_until("the exec", || std::fs::read_to_string(format!("/proc/{}/comm", running.outer_pid())).unwrap() == "after\n");
+    wait_until("the exec", || {
+        std::fs::read_to_string(format!("/proc/{}/comm", running.outer_pid())).unwrap() == "after\n"
+    });
     daemon.process.signal(Signal::CONT);
     assert_whole(&daemon.wait_for_stacks("comm=after", "leaf"), &["main", "after_outer", "leaf"]);
     assert!(daemon.metrics().sum("profilerd_sideband_losses_total") > 0.0);

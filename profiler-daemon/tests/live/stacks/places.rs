@@ -5,7 +5,9 @@ use crate::support::{Sandbox, wait_until};
 
 /// A command that runs `box/app` as `/app`'s neighbour in new namespaces, on a mount that only those can see.
 pub fn contained(arguments: &str) -> String {
-    format!("unshare --mount --pid --fork sh -c 'mount -t tmpfs none inside && cp box/app inside && cd inside && exec \"$PWD/app\" {arguments}'")
+    format!(
+        "unshare --mount --pid --fork sh -c 'mount -t tmpfs none inside && cp box/app inside && cd inside && exec \"$PWD/app\" {arguments}'"
+    )
 }
 
 #[test]
@@ -26,7 +28,8 @@ fn a_process_two_namespaces_down_has_the_pid_that_the_daemon_sees() {
     let nested = build_chain(&sandbox, "nested", &[]);
     let daemon = sandbox.daemon(&[]);
     let unshare = ["--pid", "--fork", "--kill-child"];
-    let _running = sandbox.spawn(sandbox.command("unshare").args(unshare).arg("unshare").args(unshare).args([&nested, "1000000"]));
+    let _running =
+        sandbox.spawn(sandbox.command("unshare").args(unshare).arg("unshare").args(unshare).args([&nested, "1000000"]));
     assert_whole(&daemon.wait_for_stacks("comm=nested", "leaf"), &["main", "nested_outer", "leaf"]);
     let pid = &daemon.wait_for_process("comm=nested")["pid"];
     assert_eq!(sandbox.shell(&format!("cat /proc/{pid}/comm")), "nested\n");

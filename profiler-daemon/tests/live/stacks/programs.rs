@@ -10,7 +10,8 @@ fn assert_complete(sandbox: &Sandbox, comm: &str, script: &str) {
     recording.stacks.filter(|stack| stack.comm.starts_with(comm)).assert_share(0.99, |stack| !stack.is_truncated());
 }
 
-const HEAVY_CPP: &str = "#include <regex>\nint main(int, char **v) { return std::regex_match(v[0], std::regex(v[1])); }";
+const HEAVY_CPP: &str =
+    "#include <regex>\nint main(int, char **v) { return std::regex_match(v[0], std::regex(v[1])); }";
 
 #[test]
 fn redis_under_load() {

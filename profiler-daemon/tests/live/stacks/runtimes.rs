@@ -15,15 +15,19 @@ fn runs_through(stack: &Stack, parts: &[&str]) -> bool {
 /// Asserts on the stacks that have the last part.
 #[track_caller]
 fn assert_through(sandbox: &Sandbox, script: &str, share: f64, parts: &[&str]) {
-    let recording = sandbox.record(&[], &["unshare", "--mount", "sh", "-ec", &format!("mount -t tmpfs none /tmp; {script}")]);
+    let recording = sandbox.record(&[], &["sh", "-ec", &format!("echo $$ >pid; exec {script}")]);
+    sandbox.shell("rm -f /tmp/perf-$(cat pid).map");
     assert!(recording.status.success());
-    recording.stacks.filter(|stack| has_part(stack, parts.last().unwrap())).assert_share(share, |stack| runs_through(stack, parts));
+    recording
+        .stacks
+        .filter(|stack| has_part(stack, parts.last().unwrap()))
+        .assert_share(share, |stack| runs_through(stack, parts));
 }
 
 #[test]
 fn go_stacks_cross_the_system_stack_signal_handlers_and_c() {
     let sandbox = Sandbox::new();
-    sandbox.shell(&format!("cp -r {PROGRAMS}/stacks/go source; cd source; go build -o ../app"));
+    sandbox.shell(&format!("go build -o app {PROGRAMS}/stacks/switching.go"));
     assert_through(&sandbox, "./app allocate", 0.97, &["runtime.main", "main.allocate", "runtime.mallocgc"]);
     assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", "runtime.sigtramp"]);
     assert_through(&sandbox, "./app c", 0.99, &["runtime.main", "main.useC", "burn_in_c", "c_leaf"]);
@@ -40,7 +44,12 @@ fn node_is_named_with_its_flag_and_asks_for_it_otherwise() {
     let sandbox = Sandbox::new();
     sandbox.write("app.js", JAVASCRIPT);
     let flags = "--perf-basic-prof --interpreted-frames-native-stack";
-    assert_through(&sandbox, &format!("node {flags} --no-turbo-inlining app.js"), 0.95, &["node::Start", "outer", "leaf"]);
+    assert_through(
+        &sandbox,
+        &format!("node {flags} --no-turbo-inlining app.js"),
+        0.95,
+        &["node::Start", "outer", "leaf"],
+    );
     assert!(sandbox.record(&[], &["node", "app.js"]).stderr.contains(flags));
 }
 

@@ -21,8 +21,9 @@ use std::time::{Duration, Instant};
 
 pub use cgroup::Cgroups;
 pub use daemon::Daemon;
-pub use folded::Folded;
+pub use folded::{Folded, Stack};
 pub use process::{Finished, Process};
+pub use record::Recording;
 pub use sandbox::Sandbox;
 
 /// The binary under test.

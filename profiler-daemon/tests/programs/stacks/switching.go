@@ -3,8 +3,9 @@ package main
 
 /*
 extern void callBack(void);
-void burn_in_c(void);
-void call_go(void);
+static __attribute__((noipa)) void c_leaf(void) { for (volatile long i = 0; i < 5000000; i++) {} }
+static __attribute__((noipa, unused)) void burn_in_c(void) { c_leaf(); __asm__ volatile(""); }
+static __attribute__((noipa, unused)) void call_go(void) { callBack(); __asm__ volatile(""); }
 */
 import "C"
 
