@@ -1,1 +1,238 @@
-//! Unwinding with no kernel.
+//! Unwinding with no kernel: code and stacks are built here, byte by byte.
+
+use std::sync::Arc;
+
+use profiler_common::flag;
+use proptest::prelude::*;
+
+use super::code::{Code, Exit, Obstacle, Origin, Reach, Role, Site, Text};
+use super::*;
+use crate::binary::{FrameEntry, TableKind};
+use crate::capture::Sample;
+use crate::model::{Outcome, Truncation};
+
+const CODE: u64 = 0x10_0000;
+const STACK: u64 = 0x7000_0000;
+/// Each function of a [`Program`] starts at a multiple of this.
+const FUNCTION: u64 = 0x40;
+/// `DW_CFA_undefined` of the return address.
+const ROOT: &[u8] = &[0x07, 16];
+
+/// Functions, each with the instructions of its DWARF entry if it has one.
+struct Program {
+    bytes: Vec<u8>,
+    tables: Vec<Option<Vec<u8>>>,
+    knowledge: Knowledge,
+}
+
+impl Program {
+    fn new(functions: &[(&[u8], Option<&[u8]>)]) -> Self {
+        let padded = |code: &[u8]| [code, &[0xcc; FUNCTION as usize][code.len()..]].concat();
+        Self {
+            bytes: functions.iter().flat_map(|(code, _)| padded(code)).collect(),
+            tables: functions.iter().map(|(_, table)| table.map(<[u8]>::to_vec)).collect(),
+            knowledge: Knowledge::new(Vec::new()),
+        }
+    }
+
+    fn row(&self, address: u64) -> Option<dwarf::Row> {
+        let index = address.checked_sub(CODE)? / FUNCTION;
+        let sized = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
+        // The CFA is 8 above the stack pointer, and the return address is right below it.
+        let common = sized(&[0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1]);
+        let range = [CODE + index * FUNCTION, FUNCTION].map(u64::to_le_bytes);
+        let own = sized(&[&[0; 4], range.as_flattened(), self.tables.get(index as usize)?.as_ref()?].concat());
+        dwarf::row(
+            &FrameEntry { kind: TableKind::Debug, offset: common.len(), bytes: [common, own].concat(), address: 0 },
+            address,
+        )
+    }
+
+    /// Unwinds a thread that is at `pc` with these words on its stack.
+    fn unwind(&mut self, pc: u64, words: &[u64], adjust: impl FnOnce(&mut Sample)) -> Trace {
+        let (mut sample, mut trace) = (Sample::default(), Trace::default());
+        (sample.head.flags, sample.head.registers.ip, sample.head.registers.sp) = (flag::USER, pc, STACK);
+        sample.head.stack_top = STACK + 8 * words.len() as u64;
+        sample.stack.push(STACK, bytemuck::cast_slice(words));
+        adjust(&mut sample);
+        walk(Thread { sample: &sample, is_crash: false }, self, &mut trace).unwrap();
+        trace
+    }
+}
+
+impl Text for Program {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let bytes = address.checked_sub(CODE).and_then(|offset| self.bytes.get(offset as usize..)).unwrap_or_default();
+        let length = bytes.len().min(buffer.len());
+        buffer[..length].copy_from_slice(&bytes[..length]);
+        length
+    }
+}
+
+impl Code for Program {
+    fn site(&mut self, pc: u64, position: Position) -> Result<Arc<Site>, Obstacle> {
+        if self.read(pc, &mut [0]) == 0 {
+            return Err(Obstacle::Unmapped);
+        }
+        let mut site = learn::site_by_bytes(&self.knowledge, self, pc, position, Origin::File);
+        if let Some(row) = self.row(pc - u64::from(position == Position::Return)) {
+            site.role = if row.rule.is_none() { Role::Root } else { Role::Ordinary };
+            site.rule = row.rule.map(Arc::new);
+        }
+        Ok(Arc::new(site))
+    }
+
+    fn exits<'a>(&mut self, pc: u64, position: Position, site: &'a Site) -> Result<&'a [Exit], Obstacle> {
+        let exits = x86_64::exits(self, pc, position).into_iter();
+        Ok(site
+            .exits
+            .get_or_init(|| exits.map(|(confidence, rule)| Exit { confidence, rule: Arc::new(rule) }).collect()))
+    }
+
+    fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle> {
+        Ok(match x86_64::reach(self, function, pc) {
+            Ok(rule) => Reach::Proven(Arc::new(rule)),
+            Err(true) => Reach::Never,
+            Err(false) => Reach::Unknown,
+        })
+    }
+}
+
+/// A call of the next function, as a function's first instruction, and then a return.
+const CALLS_NEXT: &[u8] = &[0xe8, FUNCTION as u8 - 5, 0, 0, 0, 0xc3];
+/// `call *%rax; ret`.
+const CALLS_POINTER: &[u8] = &[0xff, 0xd0, 0xc3];
+/// The return address into a root that is [`CALLS_NEXT`].
+const IN_ROOT: u64 = CODE + 5;
+const LEAF: u64 = CODE + FUNCTION;
+
+fn addresses(trace: &Trace) -> Vec<u64> {
+    trace.frames.iter().map(|frame| frame.pc).collect()
+}
+
+#[test]
+fn an_expression_that_reads_memory_gives_the_frame() {
+    // The CFA is the word at 8(%rsp).
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x77, 8, 0x06]))]);
+    let trace = program.unwind(LEAF, &[0, STACK + 32, 0, IN_ROOT], |_| {});
+    assert_eq!((addresses(&trace), trace.outcome()), (vec![LEAF, IN_ROOT], Outcome::Complete));
+}
+
+#[test]
+fn an_expression_that_never_ends_costs_only_its_stack() {
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x2f, 0xfd, 0xff]))]);
+    assert_eq!(program.unwind(LEAF, &[0, 0], |_| {}).truncation, Some(Truncation::NoUnwindInfo));
+}
+
+#[test]
+fn a_word_that_was_not_copied_is_unknown_and_the_reason_is_given() {
+    // The frame has 4,104 bytes.
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x88, 0x20]))]);
+    for (flags, reason) in
+        [(0, Truncation::AbsentPage), (flag::BUDGET, Truncation::Budget), (flag::OVERSIZE, Truncation::Snapshot)]
+    {
+        let trace = program.unwind(LEAF, &[IN_ROOT], |sample| {
+            sample.head.flags |= flags;
+            sample.head.stack_top += 8192;
+        });
+        assert_eq!((addresses(&trace), trace.truncation), (vec![LEAF], Some(reason)));
+    }
+}
+
+#[test]
+fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
+    // push %rbp; mov %rsp,%rbp; and $-32,%rsp; sub $16,%rsp; leave; ret
+    let code = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xe4, 0xe0, 0x48, 0x83, 0xec, 0x10, 0xc9, 0xc3];
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&code, None)]);
+    // A dead return address lies among the locals.
+    let words = [0, 0, IN_ROOT, 0, 0, 0, 77, IN_ROOT];
+    for (offset, sp, bp) in
+        [(0, 56, 77), (1, 48, 77), (4, 48, STACK + 48), (8, 32, STACK + 48), (12, 16, STACK + 48), (13, 56, 77)]
+    {
+        let trace = program.unwind(LEAF + offset, &words, |sample| {
+            (sample.head.registers.sp, sample.head.registers.bp) = (STACK + sp, bp)
+        });
+        assert_eq!((trace.frames[1].sp, trace.outcome()), (STACK + 64, Outcome::Complete), "at {offset}");
+    }
+}
+
+#[test]
+fn a_search_leaves_a_gap_unless_the_call_provably_leads_there() {
+    // push %rax; jmp .
+    let endless: &[u8] = &[0x50, 0xeb, 0xfe];
+    let proven =
+        Program::new(&[(CALLS_NEXT, Some(ROOT)), (endless, None)]).unwind(LEAF + 1, &[IN_ROOT, IN_ROOT], |_| {});
+    assert_eq!((proven.frames.len(), proven.frames[1].sp, proven.outcome()), (2, STACK + 16, Outcome::Inferred));
+
+    let unproven =
+        Program::new(&[(CALLS_POINTER, Some(ROOT)), (endless, None)]).unwind(LEAF + 1, &[0, CODE + 2], |_| {});
+    let positions: Vec<_> = unproven.frames.iter().map(|frame| frame.position).collect();
+    assert_eq!(positions, [Position::Interrupted, Position::Gap, Position::Return]);
+}
+
+#[test]
+fn a_signal_frame_leads_to_the_interrupted_instruction() {
+    let restorer = [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, None)]);
+    let mut words = [0; 32];
+    (words[0], words[21], words[22], words[31]) = (CODE + 2 * FUNCTION, STACK + 8 * 31, LEAF, IN_ROOT);
+    let trace = program.unwind(LEAF, &words, |_| {});
+    assert_eq!(addresses(&trace), [LEAF, CODE + 2 * FUNCTION, LEAF, IN_ROOT]);
+    assert_eq!(trace.frames[2].address(), LEAF);
+}
+
+#[test]
+fn a_huge_frame_is_skipped_until_the_skip_cuts_a_stack() {
+    // The frame has 32 KiB.
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x80, 0x80, 0x02]))]);
+    let (mut words, mut guides, mut sample) = (vec![0; 4096], Guides::default(), Sample::default());
+    words[4095] = IN_ROOT;
+    let mut trace = program.unwind(LEAF, &words, |own| sample = own.clone());
+    let skip = *guides.learn(&sample, &trace).unwrap().skips.iter().find(|skip| skip.end != 0).unwrap();
+    assert_eq!((skip.end, skip.guard_address, skip.guard_value), (STACK + 32760, STACK + 32760, IN_ROOT));
+
+    sample.head.flags |= flag::SKIPPED;
+    assert_eq!(guides.learn(&sample, &trace), None);
+    trace.missing = Some(trace::Missing { address: skip.start + 8, same_stack: true });
+    assert!(guides.learn(&sample, &trace).unwrap().skips.iter().all(|skip| skip.end == 0));
+}
+
+/// Words that are often addresses of code or of the stack, so that walks get somewhere.
+fn word() -> impl Strategy<Value = u64> {
+    prop_oneof![
+        any::<u64>(),
+        CODE..CODE + 4 * FUNCTION,
+        (0..64u64).prop_map(|index| STACK + 8 * index),
+        u64::MAX - 16..
+    ]
+}
+
+/// Bytes that are often pushes, pops, calls, jumps and moves of the stack pointer, or sound DWARF.
+fn bytes(common: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
+    prop::collection::vec(prop_oneof![1 => any::<u8>(), 3 => prop::sample::select(common)], 0..FUNCTION as usize)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(1000))]
+    #[test]
+    fn the_walk_ends_on_any_bytes(
+        functions in prop::collection::vec((
+            bytes(&[0x55, 0x5d, 0xc3, 0xc9, 0xff, 0xd0, 0xe8, 0, 0x48, 0x89, 0xe5, 0x83, 0xec, 0x74, 0xeb, 0x90]),
+            prop::option::of(bytes(&[0x0c, 0x0e, 0x0f, 0x10, 0x09, 0x41, 0x86, 0x77, 2, 6, 7, 8, 16, 0])),
+        ), 4),
+        words in prop::collection::vec(word(), 0..64),
+        registers in [word(), word(), word()],
+        flags: u8,
+    ) {
+        let functions: Vec<_> = functions.iter().map(|(code, table)| (&code[..], table.as_deref())).collect();
+        let mut sample = Sample::default();
+        let trace = Program::new(&functions).unwind(registers[0], &words, |own| {
+            (own.head.registers.sp, own.head.registers.bp) = (registers[1], registers[2]);
+            own.head.flags |= u32::from(flags);
+            sample = own.clone();
+        });
+        prop_assert_eq!(trace.frames[0].pc, registers[0]);
+        prop_assert!(trace.frames.len() <= 2 * words.len() + 8192);
+        Guides::default().learn(&sample, &trace);
+    }
+}

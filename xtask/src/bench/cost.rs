@@ -34,7 +34,10 @@ impl Profiler {
     /// perf is spared inlined frames and source lines, which profilerd works out and which would cost it far more.
     fn script(self, profilerd: &Path, rate: u32) -> String {
         match self {
-            Self::Profilerd => format!(r#"'{}' record --frequency {rate} --format folded --output stacks -- "$@""#, profilerd.display()),
+            Self::Profilerd => format!(
+                r#"'{}' record --frequency {rate} --format folded --output stacks -- "$@""#,
+                profilerd.display()
+            ),
             Self::Perf => format!(
                 r#"perf record -q -N -B -e cpu-clock -F {rate} --call-graph dwarf,8192 -- "$@"
                    perf script --no-inline -F comm,ip,sym >stacks"#
@@ -73,10 +76,17 @@ pub fn run(profilerd: &Path) -> Result<()> {
     tools::apt(PACKAGES)?;
     if !is_root() {
         let keep = ["PATH", "HOME"].map(|name| format!("{name}={}", std::env::var(name).unwrap_or_default()));
-        return as_root("env").args(keep).arg(std::env::current_exe()?).args(["bench", "cost", "--profilerd"]).arg(profilerd).run();
+        return as_root("env")
+            .args(keep)
+            .arg(std::env::current_exe()?)
+            .args(["bench", "cost", "--profilerd"])
+            .arg(profilerd)
+            .run();
     }
     let (meter, scratch) = (Meter::new()?, tempfile::tempdir()?);
-    println!("| Workload | Profiler | µs a sample, 997 Hz | µs a further sample | Of that in eBPF | Complete | Peak MiB | Workload's CPU |");
+    println!(
+        "| Workload | Profiler | µs a sample, 997 Hz | µs a further sample | Of that in eBPF | Complete | Peak MiB | Workload's CPU |"
+    );
     println!("| --- | --- | --- | --- | --- | --- | --- | --- |");
     for name in WORKLOADS {
         let mut workload = Command::new("sh");
@@ -88,15 +98,20 @@ pub fn run(profilerd: &Path) -> Result<()> {
             for (index, rate) in RATES.into_iter().enumerate() {
                 for (profiler, runs) in [Profiler::Profilerd, Profiler::Perf].into_iter().zip(&mut runs) {
                     let usage = meter.run(&profiler.script(profilerd, rate), &mut workload)?;
-                    let (samples, complete) = profiler.count(&String::from_utf8_lossy(&fs::read(scratch.path().join("stacks"))?));
+                    let (samples, complete) =
+                        profiler.count(&String::from_utf8_lossy(&fs::read(scratch.path().join("stacks"))?));
                     runs[round][index] = Run { usage, samples, complete };
                 }
             }
         }
         let alone = spread(alone.into_iter())[1];
-        let each = |runs: &[[Run; 2]], figure: &dyn Fn(Run, Run) -> f64| spread(runs.iter().map(|&[slow, fast]| figure(slow, fast)));
+        let each = |runs: &[[Run; 2]], figure: &dyn Fn(Run, Run) -> f64| {
+            spread(runs.iter().map(|&[slow, fast]| figure(slow, fast)))
+        };
         let whole = runs.each_ref().map(|runs| each(runs, &|_, fast| 1e6 * fast.usage.profiler / fast.samples));
-        let further = |runs, cost: fn(Usage) -> f64| each(runs, &|slow, fast| 1e6 * (cost(fast.usage) - cost(slow.usage)) / (fast.samples - slow.samples));
+        let further = |runs, cost: fn(Usage) -> f64| {
+            each(runs, &|slow, fast| 1e6 * (cost(fast.usage) - cost(slow.usage)) / (fast.samples - slow.samples))
+        };
         let marginal = runs.each_ref().map(|runs| further(runs, |usage| usage.profiler));
         for (index, (profiler, runs)) in ["profilerd", "perf"].into_iter().zip(&runs).enumerate() {
             println!(
@@ -109,7 +124,11 @@ pub fn run(profilerd: &Path) -> Result<()> {
                 each(runs, &|_, fast| 100.0 * (fast.usage.workload / alone - 1.0))[1],
             );
         }
-        println!("| {name} | ratio | {:.2} | {:.2} | | | | |", whole[0][1] / whole[1][1], marginal[0][1] / marginal[1][1]);
+        println!(
+            "| {name} | ratio | {:.2} | {:.2} | | | | |",
+            whole[0][1] / whole[1][1],
+            marginal[0][1] / marginal[1][1]
+        );
     }
     Ok(())
 }

@@ -36,8 +36,12 @@ fn number_after(text: &str, key: &str) -> f64 {
 impl Meter {
     pub fn new() -> Result<Self> {
         let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let mount = mounts.iter().find(|mount| mount.join("cgroup.controllers").exists()).context("cgroup2 is not mounted")?;
-        let meter = Self { root: mount.join(format!("profilerd-bench-{}", std::process::id())), stats_before: fs::read_to_string(STATS_SWITCH)? };
+        let mount =
+            mounts.iter().find(|mount| mount.join("cgroup.controllers").exists()).context("cgroup2 is not mounted")?;
+        let meter = Self {
+            root: mount.join(format!("profilerd-bench-{}", std::process::id())),
+            stats_before: fs::read_to_string(STATS_SWITCH)?,
+        };
         fs::create_dir_all(meter.root.join("profiler"))?;
         fs::create_dir_all(meter.root.join("workload"))?;
         fs::write(STATS_SWITCH, "1")?;
@@ -52,16 +56,26 @@ impl Meter {
     pub fn run(&self, script: &str, workload: &mut Command) -> Result<Usage> {
         let enter = |cgroup: &str| format!("echo 0 >{}/{cgroup}/cgroup.procs", self.root.display());
         // The programs' times go with the profiler, so the workload notes them as its last act.
-        let wrapper = format!(r#"{}; "$@" && {{ cat /proc/$PPID/fdinfo/* >fdinfo 2>/dev/null || true; }}"#, enter("workload"));
+        let wrapper =
+            format!(r#"{}; "$@" && {{ cat /proc/$PPID/fdinfo/* >fdinfo 2>/dev/null || true; }}"#, enter("workload"));
         let directory = workload.get_current_dir().context("the workload has no directory")?;
         let mut command = Command::new("unshare");
-        command.args(["--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-ec", &format!("{}; {script}", enter("profiler"))]);
+        command.args([
+            "--pid",
+            "--fork",
+            "--mount-proc",
+            "--kill-child",
+            "sh",
+            "-ec",
+            &format!("{}; {script}", enter("profiler")),
+        ]);
         command.args(["sh", "sh", "-c", &wrapper, "sh"]).arg(workload.get_program()).args(workload.get_args());
         command.envs(workload.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("SUDO_UID");
         let log = fs::File::create(directory.join("log"))?;
 
         let before = (self.cpu("profiler")?, self.cpu("workload")?);
-        let (mut child, mut resident) = (command.current_dir(directory).stdout(Stdio::null()).stderr(log).spawn()?, 0f64);
+        let (mut child, mut resident) =
+            (command.current_dir(directory).stdout(Stdio::null()).stderr(log).spawn()?, 0f64);
         while child.try_wait()?.is_none() {
             resident = resident.max(self.resident());
             std::thread::sleep(POLL);

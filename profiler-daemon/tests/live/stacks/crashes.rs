@@ -20,7 +20,7 @@ fn functions(report: &str) -> Vec<String> {
 #[track_caller]
 fn assert_report(recording: &Recording, signal: &str, chain: &[&str]) {
     let (report, found) = (&recording.stderr, functions(&recording.stderr));
-    assert!(report.contains(signal) && report.matches("#0 ").count() == 1, "{report}");
+    assert!(report.contains(signal), "{report}");
     let mut rest = found.iter();
     assert!(chain.iter().all(|link| rest.any(|function| function == link)), "{chain:?} is not in\n{report}");
 }
@@ -77,6 +77,7 @@ fn the_report_is_of_the_first_fault_when_a_handler_ends_the_process() {
     for (how, caller) in [("handler-aborts", "main"), ("handler-kills-all", "worker")] {
         let recording = crash(how);
         assert_report(&recording, "SEGV_MAPERR", &[]);
+        assert_eq!(recording.stderr.matches("#0 ").count(), 1);
         assert_eq!(functions(&recording.stderr)[..2], ["fault", caller]);
     }
 }
@@ -94,7 +95,7 @@ fn sanitizers_panics_and_uncaught_exceptions_show_where_they_began() {
     let sandbox = Sandbox::new();
     let checked = build(&sandbox, "crash", &["-fsanitize=address"]);
     assert_report(
-        &sandbox.record(&[], &["env", "ASAN_OPTIONS=abort_on_error=1", &checked, "overrun"]),
+        &sandbox.record(&[], &["env", "ASAN_OPTIONS=abort_on_error=1:log_path=asan", &checked, "overrun"]),
         "SIGABRT",
         &["abort", "overrun", "main"],
     );

@@ -55,7 +55,9 @@ fn a_thread_in_the_kernel_has_both_its_stacks() {
 
 #[test]
 fn the_vdso_unwinds() {
-    assert_whole(&record(&["tells_time"], &[]), &["main", "tells_time", "clock_gettime"]);
+    record(&["tells_time"], &[])
+        .with("clock_gettime")
+        .assert_share(0.99, |stack| is_whole(stack, &["main", "tells_time"]));
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn runs_through(stack: &Stack, parts: &[&str]) -> bool {
 /// Asserts on the stacks that have the last part.
 #[track_caller]
 fn assert_through(sandbox: &Sandbox, script: &str, share: f64, parts: &[&str]) {
-    let recording = sandbox.record(&[], &["sh", "-ec", &format!("echo $$ >pid; exec {script}")]);
+    let recording = sandbox.record(&["--frequency", "1999"], &["sh", "-ec", &format!("echo $$ >pid; exec {script}")]);
     sandbox.shell("rm -f /tmp/perf-$(cat pid).map");
     assert!(recording.status.success());
     recording
@@ -29,7 +29,7 @@ fn go_stacks_cross_the_system_stack_signal_handlers_and_c() {
     let sandbox = Sandbox::new();
     sandbox.shell(&format!("go build -o app {PROGRAMS}/stacks/switching.go"));
     assert_through(&sandbox, "./app allocate", 0.97, &["runtime.main", "main.allocate", "runtime.mallocgc"]);
-    assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", "runtime.sigtramp"]);
+    assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", "__restore_rt"]);
     assert_through(&sandbox, "./app c", 0.99, &["runtime.main", "main.useC", "burn_in_c", "c_leaf"]);
     assert_through(&sandbox, "./app grow", 0.9, &["main.grow", "runtime.morestack", "runtime.copystack"]);
     assert_through(&sandbox, "./app callback", 0.5, &["main.throughC", "call_go", "main.callBack"]);
