@@ -3,7 +3,7 @@
 //! Names and labels are constants, so a failure here is a bug that the first test run shows.
 
 use prometheus::core::Collector;
-use prometheus::{Counter, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 fn options(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("profilerd")
@@ -18,11 +18,6 @@ fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M 
 /// Registers the counter `profilerd_<name>`.
 pub fn counter(name: &str, help: &str) -> IntCounter {
     register(IntCounter::with_opts(options(name, help)))
-}
-
-/// Registers the counter `profilerd_<name>`, which counts fractions such as seconds.
-pub fn float_counter(name: &str, help: &str) -> Counter {
-    register(Counter::with_opts(options(name, help)))
 }
 
 /// Registers the gauge `profilerd_<name>`.

@@ -40,8 +40,8 @@ pub struct Source {
     pub mapping: Mapping,
     /// The process of that mapping.
     pub place: Whereabouts,
-    /// The file, if it was open.
-    pub pin: Option<Arc<Handle>>,
+    /// Keeps the file open, if it was.
+    _pin: Option<Arc<Handle>>,
 }
 
 /// How often a stack was seen.
@@ -100,7 +100,7 @@ impl Batch {
         self.intern((loaded.name_id, address.0), |batch| {
             let source = *batch.source_ids.entry(loaded.name_id).or_insert_with(|| {
                 let pin = if batch.sources.len() < MAX_PINS { files.pin(loaded) } else { None };
-                batch.sources.push(Source { mapping: mapping.clone(), place, pin });
+                batch.sources.push(Source { mapping: mapping.clone(), place, _pin: pin });
                 batch.sources.len() - 1
             });
             RawFrame::File(source, address)

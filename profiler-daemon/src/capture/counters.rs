@@ -31,24 +31,19 @@ static LOST: LazyLock<IntCounterVec> =
 static CRASHES_LOST: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("crashes_lost_total", "Crashes for which there was no room in their ring."));
 
-/// The account so far. Once the queues are empty, `taken` is the sum of the others.
+/// The account so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     /// Counted in the kernel.
     pub taken: u64,
-    /// In a profile.
-    pub kept: u64,
-    /// In none.
+    /// In no profile.
     pub lost: u64,
 }
 
-/// The account so far.
+/// The account so far. The first call registers the metrics.
 pub fn totals() -> Totals {
-    Totals {
-        taken: TAKEN.get(),
-        kept: Outcome::ALL.iter().map(|outcome| KEPT.with_label_values(&[outcome.as_str()]).get()).sum(),
-        lost: LOSSES.iter().map(|reason| LOST.with_label_values(&[reason]).get()).sum(),
-    }
+    LazyLock::force(&KEPT);
+    Totals { taken: TAKEN.get(), lost: LOSSES.iter().map(|reason| LOST.with_label_values(&[reason]).get()).sum() }
 }
 
 /// Books samples that reached a profile.

@@ -29,7 +29,7 @@ pub struct CrashReport {
     pub signal: String,
     /// The name of its `si_code`, such as `SEGV_MAPERR`.
     pub code: String,
-    /// For a fault, the address: `libfoo.so+0x1a2b` within code, and otherwise hexadecimal or a region's name.
+    /// For a fault, the address: `libfoo.so+0x1a2b` within a file, and otherwise hexadecimal.
     pub fault_address: Option<String>,
     /// The process.
     pub process: Arc<ProcessInfo>,

@@ -25,4 +25,4 @@ pub use guide::Guides;
 pub use knowledge::Knowledge;
 pub use process_code::{Access, ProcessCode};
 pub use trace::{Frame, Position, Trace};
-pub use walk::{Pending, Thread, walk};
+pub use walk::{Thread, walk};

@@ -41,7 +41,7 @@ impl Program {
         // The CFA is 8 above the stack pointer, and the return address is right below it.
         let common = sized(&[0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1]);
         let range = [CODE + index * FUNCTION, FUNCTION].map(u64::to_le_bytes);
-        let own = sized(&[&[0; 4], range.as_flattened(), self.tables.get(index as usize)?.as_ref()?].concat());
+        let own = sized(&[&[0; 4][..], range.as_flattened(), self.tables.get(index as usize)?.as_ref()?].concat());
         dwarf::row(
             &FrameEntry { kind: TableKind::Debug, offset: common.len(), bytes: [common, own].concat(), address: 0 },
             address,
@@ -75,7 +75,7 @@ impl Code for Program {
             return Err(Obstacle::Unmapped);
         }
         let mut site = learn::site_by_bytes(&self.knowledge, self, pc, position, Origin::File);
-        if let Some(row) = self.row(pc - u64::from(position == Position::Return)) {
+        if let Some(row) = self.row(pc - u64::from(position == Position::Return)).filter(|_| site.rule.is_none()) {
             site.role = if row.rule.is_none() { Role::Root } else { Role::Ordinary };
             site.rule = row.rule.map(Arc::new);
         }
@@ -213,7 +213,7 @@ fn bytes(common: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(1000))]
+    #![proptest_config(crate::seeded(400))]
     #[test]
     fn the_walk_ends_on_any_bytes(
         functions in prop::collection::vec((

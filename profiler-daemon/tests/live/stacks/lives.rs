@@ -1,7 +1,7 @@
 //! Processes and files that come and go. No program may be lent another's names.
 
 use super::{assert_whole, build, build_chain, is_whole};
-use crate::support::{Sandbox, wait_until};
+use crate::support::{Sandbox, Stack, wait_until};
 
 fn with_plugins() -> (Sandbox, String) {
     let sandbox = Sandbox::new();
@@ -11,6 +11,11 @@ fn with_plugins() -> (Sandbox, String) {
     }
     let lives = build(&sandbox, "lives", &[]);
     (sandbox, lives)
+}
+
+fn has_its_own_plugin(stack: &Stack) -> bool {
+    let uses = |caller, work| is_whole(stack, &["main", caller, "use", work, "leaf"]);
+    uses("use_red", "red_work") || uses("use_blue", "blue_work")
 }
 
 #[test]
@@ -57,9 +62,7 @@ fn a_process_goes_on_after_its_main_thread() {
 fn libraries_that_take_turns_at_one_address_keep_their_own_names() {
     let (sandbox, lives) = with_plugins();
     let stacks = sandbox.record(&[], &[&lives, "plugins"]).stacks.with("leaf");
-    stacks.assert_share(1.0, |stack| {
-        is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"])
-    });
+    stacks.assert_share(1.0, has_its_own_plugin);
 }
 
 #[test]
@@ -77,9 +80,7 @@ fn corrupt_tables_cost_no_other_frame() {
          tr '\\000-\\377' '\\101' <part >junk; objcopy --update-section $section=junk red.so; done",
     );
     let stacks = sandbox.record(&[], &[&lives, "plugins"]).stacks.with("leaf");
-    stacks.assert_share(0.99, |stack| {
-        is_whole(stack, &["use_red", "red_work"]) || is_whole(stack, &["use_blue", "blue_work"])
-    });
+    stacks.assert_share(0.99, has_its_own_plugin);
 }
 
 #[test]

@@ -41,8 +41,10 @@ func grow(depth int) int {
 //go:noinline
 func growStacks() {
 	done := make(chan int)
-	go func() { done <- grow(20000) }()
-	<-done
+	for i := 0; i < 100; i++ {
+		go func() { done <- grow(300) }()
+		<-done
+	}
 }
 
 //go:noinline
