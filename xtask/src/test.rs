@@ -21,6 +21,7 @@ const PACKAGES: &[&str] = &[
     "curl",
     "debuginfod",
     "dwz",
+    "flake8",
     "g++",
     "gcc",
     "gdb",
@@ -29,12 +30,14 @@ const PACKAGES: &[&str] = &[
     "libc6-dbg",
     "libc6-dev",
     "libssl-dev",
+    "libpython3.11-dev",
     "lld",
     "mold",
     "musl-tools",
     "nodejs",
     "openssl",
     "prometheus",
+    "python3",
     "qemu-system-x86",
     "redis-server",
     "redis-tools",
@@ -57,6 +60,13 @@ const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
     GO,
     ("java", &["openjdk=17"]),
     KUBERNETES,
+    ("py-spy", &["py-spy"]),
+    ("python311", &["python=3.11"]),
+    ("python312", &["python=3.12"]),
+    ("python313", &["python=3.13.*=*_cp313"]),
+    ("python313t", &["python=3.13.*=*_cp313t"]),
+    ("python314", &["python=3.14.*=*_cp314"]),
+    ("python314t", &["python=3.14.*=*_cp314t"]),
 ];
 
 /// Debian's Go is too old for the OpenTelemetry collector.
@@ -123,6 +133,10 @@ fn lint() -> Result<()> {
         [ -e "${file%/*}/go.mod" ] || go vet "$file"
     done"#;
     Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
+    Command::new("flake8")
+        .args(["--max-line-length=120", "profiler-daemon", "xtask"])
+        .current_dir(shell::workspace())
+        .run()?;
     let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
 }

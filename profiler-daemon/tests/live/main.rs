@@ -11,6 +11,7 @@ mod labels;
 mod metrics;
 mod names;
 mod push;
+mod python;
 mod stacks;
 mod support;
 mod symbolizer;

@@ -1,0 +1,73 @@
+//! Interpreters that can't be read, native stacks that can't be unwound, and crashes.
+
+use rustix::process::Signal;
+
+use super::{DEBIAN, embed, failures, script};
+use crate::support::{PROGRAMS, Sandbox, wait_for, wait_until};
+
+#[test]
+fn a_damaged_frame_gives_the_native_stack_and_a_reason() {
+    let sandbox = Sandbox::new();
+    let (program, daemon) = (embed(&sandbox, &["-lpython3.11"]), sandbox.daemon(&[]));
+    let code = "import host\ndef harm(way): host.damage(way)\nwhile True:\n for way in range(5): harm(way)";
+    let _running = sandbox.spawn(sandbox.command(&program).args([code]));
+    wait_until("bad frames to be counted", || daemon.metrics().sum(&failures("bad-frame")) >= 200.0);
+    let damaged = daemon.stacks("comm=embed").with("host_spin");
+    damaged.assert_share(0.99, |stack| stack.frames[0] == "_start" && stack.has(&["_PyEval_EvalFrameDefault"]));
+    assert_eq!(damaged.with("harm").samples(), 0);
+}
+
+#[test]
+fn an_unknown_version_gives_the_native_stack_and_a_reason() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("spin.c", &["-rdynamic", &format!("{PROGRAMS}/python/future.c")]);
+    let daemon = sandbox.daemon(&[]);
+    let _running = sandbox.spawn(&mut sandbox.command(&program));
+    daemon.wait_for_stacks("comm=spin", "leaf").assert_chain(&["main", "outer", "middle", "leaf"]);
+    assert!(daemon.metrics().sum(&failures("unknown-version")) >= 20.0);
+}
+
+#[test]
+fn python_frames_outlast_a_native_stack_that_stops_short() {
+    let sandbox = Sandbox::new();
+    let (program, daemon) = (embed(&sandbox, &["-lpython3.11"]), sandbox.daemon(&[]));
+    let code = "import host\ndef inner(): host.hide()\ndef outer(): host.call(inner)\nwhile True: outer()";
+    let _running = sandbox.spawn(sandbox.command(&program).args([code]));
+    let stacks = daemon.wait_for_stacks("comm=embed", "inner").with("inner");
+    stacks.assert_share(0.9, |stack| stack.is_truncated() && stack.has(&["<module>", "outer", "inner", "host_hide"]));
+}
+
+/// The process is from before the daemon, and is never sampled.
+pub fn check_crash_of_an_idle_process(command: &[&str]) {
+    let sandbox = Sandbox::new();
+    let idle = sandbox.spawn(sandbox.command(command[0]).args(&command[1..]));
+    wait_until("the script to wait", || idle.stdout().contains("waiting"));
+    let daemon = sandbox.daemon(&[]);
+    let found = r#"profilerd_cache_entries{cache="interpreters"}"#;
+    wait_until("the interpreter to be found", || daemon.metrics().sum(found) > 0.0);
+    // The answer to this has been round the sampling thread, which has told the kernel by then.
+    daemon.stacks("");
+    idle.signal(Signal::SEGV);
+
+    let id = wait_for("the crash", || {
+        let list = daemon.json("/api/v1/crashes");
+        Some(list["crashes"].get(0)?["id"].to_string().replace('"', ""))
+    });
+    let report = daemon.json(&format!("/api/v1/crashes/{id}"));
+    let frames = report["frames"].as_array().unwrap().iter();
+    let frames = frames.filter(|frame| frame["file"].as_str().is_some_and(|file| file.ends_with("waits.py")));
+    let places: Vec<_> = frames.map(|frame| format!("{}:{}", frame["name"].as_str().unwrap(), frame["line"])).collect();
+    assert_eq!(places, ["inner:6", "outer:10", "<module>:13"], "{report:#}");
+}
+
+#[test]
+fn a_crash_has_python_frames_though_the_process_was_never_sampled() {
+    check_crash_of_an_idle_process(&[DEBIAN, &script("waits.py")]);
+}
+
+#[test]
+fn so_has_one_with_the_interpreter_in_a_library() {
+    let sandbox = Sandbox::new();
+    let run = format!("path = {:?}; exec(compile(open(path).read(), path, 'exec'))", script("waits.py"));
+    check_crash_of_an_idle_process(&[&embed(&sandbox, &["-lpython3.11"]), &run]);
+}

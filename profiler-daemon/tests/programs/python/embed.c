@@ -1,0 +1,57 @@
+/* Embeds CPython 3.11 and runs the code in its argument, which can call the functions of the module `host`. */
+#define Py_BUILD_CORE
+#include <Python.h>
+#include <internal/pycore_frame.h>
+
+static volatile unsigned long sink;
+
+__attribute__((noipa)) static void host_spin(void) {
+    for (long turn = 0; turn < 3000000; turn++) sink += turn;
+}
+
+static PyObject *host_call(PyObject *module, PyObject *function) {
+    PyObject *result = PyObject_CallNoArgs(function);
+    sink++;
+    return result;
+}
+
+/* Spins while the calling frame is damaged in the given way. */
+static PyObject *host_damage(PyObject *module, PyObject *way) {
+    _PyInterpreterFrame *frame = PyThreadState_Get()->cframe->current_frame, whole = *frame;
+    static long zeroes[64];
+    switch (PyLong_AsLong(way)) {
+    case 0: frame->f_code = NULL; break;
+    case 1: frame->f_code = (PyCodeObject *)module; break;
+    case 2: frame->previous = (_PyInterpreterFrame *)4096; break;
+    case 3: frame->previous = (_PyInterpreterFrame *)zeroes; break;
+    case 4: frame->prev_instr += 1 << 20; break;
+    }
+    host_spin();
+    *frame = whole;
+    Py_RETURN_NONE;
+}
+
+/* Spins in a frame that no unwinder can leave, since its return address and its callers' frames are hidden. */
+static PyObject *host_hide(PyObject *module, PyObject *unused) {
+    __asm__ volatile("mov %%rsp, %%rdx\n"
+                     "xor %%esp, %%esp\n"
+                     "inc %%esp\n"
+                     "mov $20000000, %%ecx\n"
+                     "1: dec %%ecx\n"
+                     "jnz 1b\n"
+                     "mov %%rdx, %%rsp" ::: "rcx", "rdx", "cc");
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"call", host_call, METH_O}, {"damage", host_damage, METH_O}, {"hide", host_hide, METH_NOARGS}, {NULL}};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "host", NULL, -1, functions};
+
+static PyObject *create(void) { return PyModule_Create(&definition); }
+
+int main(int count, char **arguments) {
+    PyImport_AppendInittab("host", create);
+    Py_Initialize();
+    PyRun_SimpleString(arguments[1]);
+    return Py_FinalizeEx();
+}
