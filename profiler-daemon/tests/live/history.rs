@@ -19,8 +19,7 @@ fn on_disk(daemon: &Daemon) -> bool {
 
 #[test]
 fn go_tool_pprof_names_the_hot_function_and_promtool_accepts_the_metrics() {
-    // Go builds pprof at its first use, which can take minutes and is no part of this test.
-    assert!(std::process::Command::new("go").args(["tool", "-n", "pprof"]).output().unwrap().status.success());
+    crate::support::build_pprof();
     let sandbox = Sandbox::new();
     let (daemon, program) = (sandbox.daemon(&[]), sandbox.compile("spin.c", &[]));
     let _running = sandbox.spawn(&mut sandbox.command(&program));

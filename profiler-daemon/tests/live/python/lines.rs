@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{DEBIAN, script};
-use crate::support::{PROFILERD, Sandbox, tool};
+use crate::support::{PROFILERD, Sandbox, build_pprof, tool};
 
 const FUNCTIONS: [&str; 3] = ["large", "medium", "small"];
 
@@ -32,8 +32,9 @@ impl Shares {
 }
 
 fn record(sandbox: &Sandbox, command: &[&str]) -> Shares {
+    build_pprof();
     let mut record = sandbox.command(PROFILERD);
-    record.args(["record", "--frequency", "499", "--format", "pprof", "--output", "profile", "--"]).args(command);
+    record.args(["record", "--frequency", "997", "--format", "pprof", "--output", "profile", "--"]).args(command);
     sandbox.run(&mut record).assert_success();
     let table =
         sandbox.shell("go tool pprof -top -lines -nodefraction=0 -sample_index=samples -symbolize=none profile");
@@ -63,11 +64,11 @@ fn frames_have_their_file_and_their_current_line() {
 #[ignore = "needs py-spy"]
 fn shares_and_hottest_lines_agree_with_py_spy() {
     let (sandbox, spy) = (Sandbox::new(), tool("py-spy", "bin/py-spy"));
-    let ours = record(&sandbox, &[DEBIAN, &script("shares.py"), "20"]);
+    let ours = record(&sandbox, &[DEBIAN, &script("shares.py"), "8"]);
     // Only the profile that it writes is judged, not how it exits.
     let mut command = sandbox.command(&spy);
-    command.args(["record", "--rate", "499", "--format", "raw", "--output", "spy", "--"]);
-    sandbox.run(command.args([DEBIAN, &script("shares.py"), "20"]));
+    command.args(["record", "--rate", "997", "--format", "raw", "--output", "spy", "--"]);
+    sandbox.run(command.args([DEBIAN, &script("shares.py"), "8"]));
     let mut theirs = Shares::default();
     for line in std::fs::read_to_string(sandbox.path("spy")).unwrap().lines() {
         if let [function, place, samples] = line.rsplit(';').next().unwrap().split(' ').collect::<Vec<_>>()[..] {

@@ -60,6 +60,11 @@ pub fn tool(environment: &str, program: &str) -> String {
     path
 }
 
+/// Go builds `go tool pprof` at its first use, which can take longer than a test waits for a command.
+pub fn build_pprof() {
+    assert!(std::process::Command::new("go").args(["tool", "-n", "pprof"]).output().unwrap().status.success());
+}
+
 /// Polls until `attempt` gives a value. `what` completes "timed out waiting for".
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
