@@ -128,6 +128,12 @@ pub struct Counters {
     pub lost: u64,
     /// Crashes for which their ring had no room.
     pub crashes_lost: u64,
+    /// The time that taking samples has cost.
+    pub nanos: u64,
+    /// When the CPU's timer last fired, and its period then.
+    pub last_tick: u64,
+    /// See `last_tick`.
+    pub last_period: u64,
 }
 
-const _: () = assert!(size_of::<Control>() == 8 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 24);
+const _: () = assert!(size_of::<Control>() == 8 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 48);

@@ -77,6 +77,12 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
         self.entries.sub(self.old.len() as i64);
         self.old = std::mem::take(&mut self.young);
     }
+
+    /// Forgets everything.
+    pub fn clear(&mut self) {
+        self.age();
+        self.age();
+    }
 }
 
 impl<K, V> Drop for Cache<K, V> {

@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod crash;
 mod export;
+mod footprint;
 mod host;
 mod http;
 mod labels;

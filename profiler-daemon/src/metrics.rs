@@ -3,7 +3,7 @@
 //! Names and labels are constants, so a failure here is a bug that the first test run shows.
 
 use prometheus::core::Collector;
-use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
+use prometheus::{Counter, Gauge, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 fn options(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("profilerd")
@@ -23,6 +23,16 @@ pub fn counter(name: &str, help: &str) -> IntCounter {
 /// Registers the gauge `profilerd_<name>`.
 pub fn gauge(name: &str, help: &str) -> IntGauge {
     register(IntGauge::with_opts(options(name, help)))
+}
+
+/// Registers a counter of fractions, such as seconds.
+pub fn real_counter(name: &str, help: &str) -> Counter {
+    register(Counter::with_opts(options(name, help)))
+}
+
+/// Registers a gauge of fractions.
+pub fn real_gauge(name: &str, help: &str) -> Gauge {
+    register(Gauge::with_opts(options(name, help)))
 }
 
 /// Registers a counter with one label. Each of `values` starts at 0, so that `rate` sees its first increase.

@@ -8,9 +8,9 @@ use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::programs::tracing::StackIdContext;
 use aya_log_ebpf::warn;
-use profiler_common::{MAX_FRAMES, MAX_SNAPSHOT, Task, flag, part};
+use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, Task, flag, part};
 
-use crate::kernel::{cpu, current, field};
+use crate::kernel::{cpu, current, field, now};
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
 use crate::select::selected_pid;
 use crate::snapshot::snapshot;
@@ -23,15 +23,16 @@ static SEEN: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
 
 #[perf_event]
 fn on_tick(ctx: PerfEventContext) -> u32 {
+    let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) else { return 0 };
+    let weight = weigh_tick(&ctx, counters);
     let pid = selected_pid();
     if pid == 0 {
         return 0;
     }
-    let (Some(work), Some(counters)) = (Work::get(SAMPLING), entry(COUNTERS.get_ptr_mut(0))) else { return 0 };
+    let Some(work) = Work::get(SAMPLING) else { return 0 };
     counters.taken += 1;
     work.begin(SAMPLING, pid);
-    // SAFETY: the kernel passes a valid context.
-    work.sample.period = unsafe { (*ctx.ctx).sample_period };
+    work.sample.period = weight;
     work.sample.stack_epoch = control().stack_epoch;
 
     if x86_64::interrupted_kernel(&ctx) {
@@ -48,7 +49,20 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
             warn!(&ctx, "the ring is full: CPU {} has lost {} samples so far", cpu(), counters.lost);
         }
     }
+    counters.nanos += now() - counters.last_tick;
     0
+}
+
+/// The CPU time that this tick stands for. A change of rate restarts the timer, and the part of a period that had
+/// passed by then goes to the next tick.
+#[inline(always)]
+fn weigh_tick(ctx: &PerfEventContext, counters: &mut Counters) -> u64 {
+    // SAFETY: the kernel passes a valid context.
+    let (period, time) = (unsafe { (*ctx.ctx).sample_period }, now());
+    let since_last = (time - counters.last_tick).min(period + counters.last_period);
+    let weight = if period == counters.last_period { period } else { since_last };
+    (counters.last_tick, counters.last_period) = (time, period);
+    weight
 }
 
 /// The id of the kernel's own walk of a stack. Where another stack has the id, the frames are sent instead.

@@ -5,6 +5,7 @@ mod ebpf;
 mod package;
 mod run;
 mod shell;
+mod soak;
 mod test;
 mod tools;
 mod vm;
@@ -37,6 +38,8 @@ enum Task {
     Vm(vm::Options),
     /// Measure the optimised daemon
     Bench(bench::Options),
+    /// Run the daemon through faults, and then through long churn
+    Soak(soak::Options),
     /// Build the Debian package, the tarball and the container image's files, under target/
     Package,
 }
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => vm::vm(&options),
         Task::Bench(options) => bench::bench(&options),
+        Task::Soak(options) => soak::soak(&options),
         Task::Package => package::package(),
     };
     if let Err(error) = result {

@@ -13,6 +13,7 @@ use crate::{ebpf, package, tools, vm, web};
 /// The Debian packages that the default tests use, one to a line.
 #[rustfmt::skip]
 const PACKAGES: &[&str] = &[
+    "bindfs",
     "binutils",
     "busybox-static",
     "chromium",
@@ -116,7 +117,7 @@ pub fn packages_dir() -> PathBuf {
     shell::target_dir().join("tmp/packages")
 }
 
-fn install(full: bool) -> Result<()> {
+pub fn install(full: bool) -> Result<()> {
     if !full {
         return tools::apt(PACKAGES);
     }
@@ -149,7 +150,7 @@ fn vet_otlp_receiver() -> Result<()> {
 }
 
 /// The tests run the user's own compilers, which sudo's `PATH` and `HOME` would hide.
-fn with_our_environment_as_root(program: OsString) -> Command {
+pub fn with_our_environment_as_root(program: OsString) -> Command {
     let mut command = Command::new(if shell::is_root() { "env" } else { "sudo" });
     if !shell::is_root() {
         command.args(["--preserve-env", "env"]);

@@ -46,17 +46,14 @@ impl<'a> Unwound<'a> {
         if self.interpreted.is_cut { Some(Truncation::InterpreterDepth) } else { self.trace.truncation }
     }
 
-    /// Its native and interpreted frames, innermost first.
-    fn pieces(&self) -> Vec<Piece<'a>> {
+    /// Gives `emit` its native and interpreted frames, innermost first.
+    fn pieces(&self, emit: impl FnMut(Piece<'a>)) {
         // The instruction that a crash happened at is worth keeping, even if it is the evaluation loop's.
         let is_fault = |frame: &Frame| self.sample.is_crash() && self.frames.first() == Some(frame);
         let is_loop = |frame: &Frame| {
             !is_fault(frame) && self.space.find(frame.address()).and_then(interpreter::build_of).is_some()
         };
-        let mut pieces = Vec::with_capacity(self.frames.len() + self.interpreted.items.len());
-        let is_rooted = self.trace.truncation.is_none();
-        interpreter::splice(self.frames, is_rooted, self.interpreted, is_loop, |piece| pieces.push(piece));
-        pieces
+        interpreter::splice(self.frames, self.trace.truncation.is_none(), self.interpreted, is_loop, emit);
     }
 
     /// Whether it has generated code for which there is no name so far.
@@ -98,18 +95,11 @@ impl Settler {
     /// The stack from the root to the leaf, with the kernel's frames after the user's.
     pub fn settle(&mut self, batch: &mut Batch, unwound: Unwound<'_>) -> &[FrameId] {
         self.stack.clear();
-        if let Some(reason) = unwound.truncation() {
-            TRUNCATIONS.with_label_values(&[reason.as_str()]).inc();
-            self.stack.push(batch.named_frame(&self.truncated[reason as usize]));
-        }
         let mut last: Option<(&Mapping, Content<'_>)> = None;
-        for piece in unwound.pieces().into_iter().rev() {
+        unwound.pieces(|piece| {
             let frame = match piece {
                 Piece::Native(frame) => frame,
-                Piece::Interpreted(location) => {
-                    self.stack.push(batch.named_frame(location));
-                    continue;
-                }
+                Piece::Interpreted(location) => return self.stack.push(batch.named_frame(location)),
             };
             let address = frame.address();
             last = last.filter(|(mapping, _)| (mapping.start..mapping.end).contains(&address));
@@ -135,7 +125,12 @@ impl Settler {
                 (None, _) => batch.named_frame(&self.unknown),
             };
             self.stack.push(id);
+        });
+        if let Some(reason) = unwound.truncation() {
+            TRUNCATIONS.with_label_values(&[reason.as_str()]).inc();
+            self.stack.push(batch.named_frame(&self.truncated[reason as usize]));
         }
+        self.stack.reverse();
         for (depth, address) in unwound.sample.kernel_frames.iter().enumerate().rev() {
             self.stack.push(batch.kernel_frame(address.wrapping_sub((depth > 0).into())));
         }

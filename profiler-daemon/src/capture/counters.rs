@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use prometheus::{IntCounter, IntCounterVec};
+use prometheus::{Counter, IntCounter, IntCounterVec};
 
 use crate::metrics;
 use crate::model::Outcome;
@@ -16,9 +16,11 @@ pub enum Loss {
     QueueFull,
     /// It was taken before its pod was known to be excluded.
     Excluded,
+    /// The daemon was over its memory budget.
+    Memory,
 }
 
-const LOSSES: [&str; 3] = ["ring-full", "queue-full", "excluded"];
+const LOSSES: [&str; 4] = ["ring-full", "queue-full", "excluded", "memory"];
 
 static TAKEN: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("samples_taken_total", "Samples of selected tasks, counted in the kernel."));
@@ -30,6 +32,8 @@ static LOST: LazyLock<IntCounterVec> =
     LazyLock::new(|| metrics::counters("samples_lost_total", "Samples that reached no profile.", "reason", &LOSSES));
 static CRASHES_LOST: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("crashes_lost_total", "Crashes for which there was no room in their ring."));
+static EBPF_SECONDS: LazyLock<Counter> =
+    LazyLock::new(|| metrics::real_counter("ebpf_seconds_total", "Time that the sampler has spent taking samples."));
 
 /// The account so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,5 +64,6 @@ pub fn count_lost(reason: Loss, samples: u64) {
 pub(super) fn count_kernel(before: profiler_common::Counters, after: profiler_common::Counters) {
     TAKEN.inc_by(after.taken.saturating_sub(before.taken));
     count_lost(Loss::RingFull, after.lost.saturating_sub(before.lost));
+    EBPF_SECONDS.inc_by(after.nanos.saturating_sub(before.nanos) as f64 / 1e9);
     CRASHES_LOST.inc_by(after.crashes_lost.saturating_sub(before.crashes_lost));
 }

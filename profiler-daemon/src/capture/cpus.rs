@@ -64,6 +64,16 @@ impl Cpus {
         Ok(!new.is_empty())
     }
 
+    /// Restarts each CPU's timer. One that fails is tried again by [`Self::follow_hotplug`].
+    pub fn set_period(&mut self, program: &mut PerfEvent, period: u64) -> Result<()> {
+        self.period = period;
+        for (&id, cpu) in &mut self.cpus {
+            cpu.sampler = None;
+            cpu.sampler = Some(attach(program, id, period).with_context(|| format!("cannot sample CPU {id}"))?);
+        }
+        Ok(())
+    }
+
     /// Takes no more samples. The side-band rings go on.
     pub fn stop_sampling(&mut self) {
         self.cpus.values_mut().for_each(|cpu| cpu.sampler = None);

@@ -127,6 +127,17 @@ impl Sample {
             + size_of_val(&*self.interpreted.steps)
     }
 
+    /// Makes it a copy of `other` that was taken at `time`, in the memory that it has.
+    pub fn refill(&mut self, other: &Self, time: u64) {
+        self.restart(time, usize::MAX);
+        self.head = other.head;
+        other.stack.segments().for_each(|(address, bytes)| self.stack.push(address, bytes));
+        self.kernel_frames.extend(&other.kernel_frames);
+        self.user_frames.extend(&other.user_frames);
+        self.interpreted.report = other.interpreted.report;
+        self.interpreted.steps.extend(&other.interpreted.steps);
+    }
+
     /// Makes it ready for the parts of the sample at `time`.
     pub(super) fn restart(&mut self, time: u64, keep: usize) {
         self.time = time;

@@ -33,15 +33,16 @@ static SNAPSHOT_BYTES: LazyLock<IntCounter> =
     LazyLock::new(|| metrics::counter("snapshot_bytes_total", "Bytes of stack that samples have copied."));
 
 /// Fetches the frames behind a sample's user stack id. That takes a system call, and few samples need them.
-pub struct UserFrames<'a>(&'a mut StackIds);
+#[derive(Default)]
+pub struct UserFrames<'a>(Option<&'a mut StackIds>);
 
 impl UserFrames<'_> {
     /// Fills in [`Sample::user_frames`], and says whether there are any beyond the first.
     pub fn fetch(&mut self, sample: &mut Sample) -> bool {
-        if sample.user_frames.is_empty() {
+        if let Some(ids) = self.0.as_mut().filter(|_| sample.user_frames.is_empty()) {
             sample
                 .user_frames
-                .extend(self.0.frames(sample.head.stack_epoch, sample.head.user_stack_id).unwrap_or_default());
+                .extend(ids.frames(sample.head.stack_epoch, sample.head.user_stack_id).unwrap_or_default());
         }
         sample.user_frames.len() > 1
     }
@@ -179,7 +180,7 @@ impl Capture {
                         .kernel_frames
                         .extend(self.stack_ids.frames(head.stack_epoch, head.kernel_stack_id).unwrap_or_default());
                     SNAPSHOT_BYTES.inc_by(sample.stack.size() as u64);
-                    consumer.sample(sample, UserFrames(&mut self.stack_ids));
+                    consumer.sample(sample, UserFrames(Some(&mut self.stack_ids)));
                 }
             }
             count += 1;
@@ -211,8 +212,24 @@ impl Capture {
         self.logger.flush();
         let Ok(cpus) = self.counters.get(&0, 0) else { return };
         let sum = |count: fn(&Counters) -> u64| cpus.iter().map(|cpu| count(&cpu.0)).sum();
-        let now = Counters { taken: sum(|c| c.taken), lost: sum(|c| c.lost), crashes_lost: sum(|c| c.crashes_lost) };
+        let (taken, lost, crashes_lost) = (sum(|c| c.taken), sum(|c| c.lost), sum(|c| c.crashes_lost));
+        let now = Counters { taken, lost, crashes_lost, nanos: sum(|c| c.nanos), ..Counters::default() };
         counters::count_kernel(std::mem::replace(&mut self.counted, now), now);
+    }
+
+    /// The time that the sampler has taken, as of the last [`Self::read_counters`].
+    pub fn ebpf_nanos(&self) -> u64 {
+        self.counted.nanos
+    }
+
+    /// The number of CPUs that are sampled.
+    pub fn cpus(&self) -> usize {
+        self.backlog.cpus.descriptors().count()
+    }
+
+    /// Changes the rate. Each sample carries the time that it stands for.
+    pub fn set_rate(&mut self, hertz: f64) -> Result<()> {
+        self.backlog.cpus.set_period(load::sampler(&mut self.ebpf)?, (1e9 / hertz) as u64)
     }
 
     /// Starts to sample on CPUs that have come online.

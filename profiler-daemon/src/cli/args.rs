@@ -10,7 +10,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
 
 use super::client::{crashes, query, top};
 use super::push::Push;
-use crate::config;
+use crate::config::{self, Budget};
 use crate::export::Format;
 
 /// Beyond this, the interrupts alone would take much of a CPU.
@@ -55,6 +55,13 @@ pub enum Command {
     /// Make days of history out of a recorded data directory, for the benchmark
     #[command(hide = true)]
     Synthesize { recording: PathBuf, directory: PathBuf, days: u16 },
+    /// Record samples in memory, and print how many a second of CPU time replays, for the benchmark
+    #[command(hide = true)]
+    Replay {
+        directory: PathBuf,
+        #[command(flatten)]
+        sampling: Sampling,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -157,10 +164,16 @@ pub enum Interpreter {
 #[derive(Args)]
 #[command(next_help_heading = "Sampling")]
 pub struct Sampling {
-    /// Samples a second on each busy CPU
-    #[arg(short = 'F', long, value_name = "HZ", default_value = "99")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MAX_FREQUENCY))]
-    pub frequency: u32,
+    /// Samples a second on each busy CPU [default: 99]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..=MAX_FREQUENCY))]
+    pub frequency: Option<u32>,
+    /// Sample more slowly while profiling takes more than this share of the host's CPUs [default: 1% for run, but off
+    /// with --frequency]
+    #[arg(long, value_name = "PERCENT", value_parser = config::cpu_budget)]
+    pub cpu_budget: Option<Budget<f64>>,
+    /// Empty the caches, and then drop samples, while holding more memory than this [default: 512MiB for run]
+    #[arg(long, value_name = "SIZE", value_parser = config::memory_budget)]
+    pub memory_budget: Option<Budget<u64>>,
     /// Sample only this process. May be repeated
     #[arg(short, long, value_delimiter = ',')]
     pub pid: Vec<u32>,

@@ -6,6 +6,7 @@ mod client;
 mod logging;
 mod push;
 mod record;
+mod replay;
 mod run;
 mod sampling;
 
@@ -52,6 +53,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Top(arguments) => client::top::top(*arguments)?,
         Command::Crashes(arguments) => client::crashes::crashes(*arguments)?,
         Command::Synthesize { recording, directory, days } => crate::store::synthesize(&recording, &directory, days)?,
+        Command::Replay { directory, sampling } => replay::replay(directory, &sampling)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "profilerd", &mut script);

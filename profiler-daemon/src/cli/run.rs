@@ -29,6 +29,7 @@ pub fn run(arguments: Run) -> Result<()> {
     let signals = Signals::block();
     host::raise_descriptor_limit();
     let mut options = sampling::options(&arguments.sampling, Some(arguments.data_dir.clone()))?;
+    sampling::add_default_budgets(&arguments.sampling, &mut options);
     host::usage::register()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(RUNTIME_THREADS)

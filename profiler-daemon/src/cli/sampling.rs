@@ -10,6 +10,12 @@ use crate::capture::Selection;
 use crate::host::{self, selection};
 use crate::{pipeline, symbolize};
 
+/// It is out of step with the timers that programs use.
+const DEFAULT_FREQUENCY: u32 = 99;
+const DEFAULT_CPU_BUDGET: f64 = 0.01;
+/// Room for the symbolizer at its own limit, beside the daemon and its largest queries.
+const DEFAULT_MEMORY_BUDGET: u64 = 512 << 20;
+
 /// Checks the flags and the host. Downloaded debug files go under `cache_root`.
 pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline::Options> {
     let selection = Selection {
@@ -22,7 +28,9 @@ pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline
     }
     host::require(flags.kernel.allow_unsafe_kernel)?;
     Ok(pipeline::Options {
-        frequency: flags.frequency,
+        frequency: flags.frequency.unwrap_or(DEFAULT_FREQUENCY),
+        cpu_budget: flags.cpu_budget.and_then(|budget| budget.0),
+        memory_budget: flags.memory_budget.and_then(|budget| budget.0),
         selection,
         cgroup_filter: Default::default(),
         symbols: symbolize::Options {
@@ -35,6 +43,17 @@ pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline
         crashes: !flags.no_crashes,
         one_shot: false,
     })
+}
+
+/// Adds the budgets that a daemon has unless it is told otherwise. Whoever asks for a rate means to get it.
+pub fn add_default_budgets(flags: &Sampling, options: &mut pipeline::Options) {
+    if flags.cpu_budget.is_none() && flags.frequency.is_none() {
+        options.cpu_budget = Some(DEFAULT_CPU_BUDGET);
+    }
+    if flags.memory_budget.is_none() {
+        let symbolizer = flags.symbolizer_memory.unwrap_or(0).saturating_sub(symbolize::DEFAULT_MEMORY_LIMIT);
+        options.memory_budget = Some(DEFAULT_MEMORY_BUDGET.saturating_add(symbolizer));
+    }
 }
 
 /// The CPU time between two samples.

@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, Command};
 
 use self::file::Setting;
-pub use self::values::{duration, listen_address, size, url};
+pub use self::values::{Budget, cpu_budget, duration, listen_address, memory_budget, size, url};
 
 /// The id of the flag that names the file.
 const CONFIG: &str = "config";

@@ -34,6 +34,31 @@ pub fn size(text: &str) -> Result<u64, &'static str> {
     (LEAST..i64::MAX as f64).contains(&bytes).then_some(bytes as u64).ok_or(ADVICE)
 }
 
+/// A limit that can be turned off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget<T>(pub Option<T>);
+
+fn budget<T, E>(text: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<Budget<T>, E> {
+    let is_off = ["off", "false", "0", "0%"].iter().any(|off| text.trim().eq_ignore_ascii_case(off));
+    (!is_off).then(|| parse(text)).transpose().map(Budget)
+}
+
+/// Parses `1%`, a number of percent, or `off`, into a share of 1.
+pub fn cpu_budget(text: &str) -> Result<Budget<f64>, &'static str> {
+    budget(text, |text| {
+        let percent = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+        let share = percent.filter(|percent| *percent > 0.0 && *percent <= 100.0).map(|percent| percent / 100.0);
+        share.ok_or("give a share of all the host's CPUs up to 100%, such as 1% or 0.25%, or off")
+    })
+}
+
+/// Parses a [`size`], or `off`.
+pub fn memory_budget(text: &str) -> Result<Budget<u64>, &'static str> {
+    /// With less, a daemon with empty caches could still be over it, and would shed for good.
+    const LEAST: u64 = 32 << 20;
+    budget(text, |text| size(text).ok().filter(|bytes| *bytes >= LEAST).ok_or("give a size of at least 32MiB, or off"))
+}
+
 /// Parses `IP:PORT`, `localhost:PORT`, or `:PORT` for every IPv4 address.
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let parsed = match text.trim().rsplit_once(':') {
@@ -75,6 +100,18 @@ mod tests {
         for text in ["", "512", "-1M", "MiB", "1 parsec", "1,5G", "99999999999T"] {
             assert!(size(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_budget_is_an_amount_or_off() {
+        for (text, share) in [("1%", Some(0.01)), ("50", Some(0.5)), (" 0.5 % ", Some(0.005)), ("OFF", None)] {
+            assert_eq!(cpu_budget(text), Ok(Budget(share)), "{text}");
+        }
+        for text in ["", "%", "-1%", "101%", "NaN", "a lot"] {
+            assert!(cpu_budget(text).is_err(), "{text}");
+        }
+        assert_eq!(memory_budget("64M"), Ok(Budget(Some(64 << 20))));
+        assert!(memory_budget("2M").is_err());
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub fn summary(profile: &Profile, rows: usize, out: &mut dyn Write) -> io::Resul
     if extent.total.samples == 0 {
         return writeln!(out, "0 samples in {:.1} s: nothing that was selected ran on a CPU.", profile.seconds());
     }
-    let percent = |count: Count| 100.0 * count.samples as f64 / extent.total.samples as f64;
+    let percent = |count: Count| 100.0 * count.cpu_nanos as f64 / extent.total.cpu_nanos.max(1) as f64;
     let ranked = functions::ranked(&tree)?;
     writeln!(out, "{:>7} {:>7} {:>9}  FUNCTION", "SELF", "TOTAL", "SAMPLES")?;
     for row in ranked.iter().take(rows) {

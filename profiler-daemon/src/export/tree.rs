@@ -260,7 +260,7 @@ impl Builder {
         let mut entries = Vec::with_capacity(profile.counts.len());
         for (&(series, stack), &count) in &profile.counts {
             let (series, _) = profile.series.get(series);
-            entries.push((self.child(0, roots[series.process as usize]), stack, count));
+            entries.push((self.child(0, roots[series.process as usize]), stack, weighted(count, profile.period_nanos)));
             extent.total += count;
             let outcome = &mut extent.outcomes[series.outcome as usize];
             *outcome = outcome.saturating_add(count.samples);
@@ -287,6 +287,12 @@ impl Builder {
         }
         extent
     }
+}
+
+/// A sample that was taken at a lower rate counts for several, so that counts stay in proportion to CPU time.
+fn weighted(count: Count, period_nanos: u64) -> Count {
+    let due = count.cpu_nanos.saturating_add(period_nanos / 2).checked_div(period_nanos).unwrap_or(0);
+    Count { samples: count.samples.max(due), ..count }
 }
 
 impl Extent {

@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::connections::CLIENT_TIMEOUT;
 use super::error::{Refusal, Result};
+use crate::footprint;
 
 /// Queries that run or send at once. Each may hold a profile of some tens of MiB.
 const RUNNING: usize = 3;
@@ -87,22 +88,15 @@ impl Turn {
                 }
                 Err(refusal) => drop(reply.send(Err(refusal))),
             }
-            release_memory();
+            // What a large query freed would look like the daemon's own need from then on.
+            footprint::trim_heap();
+            footprint::exempt_this_thread();
             drop(self);
         };
         let failed = || Refusal(StatusCode::INTERNAL_SERVER_ERROR, "the query's thread failed".into());
         // Unlike the runtime's blocking threads, this one does not hold up shutdown.
         std::thread::Builder::new().name("query".into()).spawn(work).map_err(|_| failed())?;
         Ok((headers.await.map_err(|_| failed())??, Body::new(Chunks(body))).into_response())
-    }
-}
-
-/// glibc keeps what a large query freed, which would look like the daemon's own need from then on.
-fn release_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer, and may be called from any thread at any time.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 
@@ -128,6 +122,7 @@ impl Pipe {
 
 impl Write for Pipe {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        footprint::exempt_this_thread();
         let chunk = &bytes[..bytes.len().min(CHUNK_BYTES)];
         // After a failure, writers that flush as they are dropped must not wait again.
         self.send(Some(Bytes::copy_from_slice(chunk))).inspect_err(|_| self.deadline = Instant::now())?;

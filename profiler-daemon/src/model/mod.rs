@@ -20,5 +20,5 @@ pub use outcome::{Outcome, Truncation};
 pub use process::{Labels, ProcessId, ProcessInfo, label};
 pub use profile::{Entry, Profile};
 pub use series::{Count, Series, SeriesTable};
-pub use slice::{Slice, Stack, StackCount, WINDOW};
+pub use slice::{Slice, StackCount, WINDOW};
 pub use stack_table::{Graft, StackId, StackNode, StackTable};

@@ -3,10 +3,12 @@
 //! The sampling thread drains the rings and unwinds from caches. What would need I/O goes to loader threads. About
 //! once a second it hands a batch to the naming thread, which gives a [`Slice`] to the [`Sink`].
 
+mod budget;
 mod jobs;
 mod loaders;
 mod naming;
 mod output;
+mod replay;
 mod rooms;
 mod router;
 mod sampling;
@@ -21,6 +23,8 @@ use anyhow::Result;
 use rustix::event::EventfdFlags;
 use tokio::sync::oneshot;
 
+pub use self::replay::replay;
+use self::sampling::Sampling;
 pub use crate::capture::Totals;
 use crate::capture::{self, Capture, CgroupFilter, Selection, monotonic_nanos};
 use crate::labels::Labeler;
@@ -32,6 +36,10 @@ use crate::symbolize;
 pub struct Options {
     /// Samples a second on each CPU.
     pub frequency: u32,
+    /// The share of all CPUs that profiling may take. Over it the rate is lowered.
+    pub cpu_budget: Option<f64>,
+    /// The bytes that the daemon and its symbolizer may hold.
+    pub memory_budget: Option<u64>,
     /// Which tasks.
     pub selection: Selection,
     /// The first value of what [`Handle::set_cgroup_filter`] sets.
@@ -110,6 +118,11 @@ pub struct Pipeline {
 impl Pipeline {
     /// Starts to sample.
     pub fn start(options: Options, sink: impl Sink) -> Result<Self> {
+        Self::start_with(options, sink, Sampling::run)
+    }
+
+    /// `run` is the body of the sampling thread.
+    fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
         let capture = Capture::start(options.frequency, &options.selection, &options.cgroup_filter, options.crashes)?;
         let (messages, inbox) = mpsc::channel();
         let bell = Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
@@ -117,8 +130,8 @@ impl Pipeline {
         let files = Arc::new(Files::default());
         let (queue, naming) = naming::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink)?;
         let router = router::Router::new(&options, files, queue, handle.clone());
-        let sampling = sampling::Sampling::new(capture, router, handle.clone(), inbox);
-        let sampling = std::thread::Builder::new().name("sampling".into()).spawn(|| sampling.run())?;
+        let sampling = Sampling::new(&options, capture, router, handle.clone(), inbox);
+        let sampling = std::thread::Builder::new().name("sampling".into()).spawn(|| run(sampling))?;
         Ok(Self { handle, threads: [sampling, naming] })
     }
 

@@ -15,7 +15,7 @@ use crate::cache::Cache;
 use crate::capture::{Loss, count_kept, count_lost};
 use crate::crash::Unnamed;
 use crate::labels::Labeler;
-use crate::metrics;
+use crate::{footprint, metrics};
 use crate::model::{CrashFrame, ElfAddress, FrameKind, Line, Location, Slice, StackCount};
 use crate::process::{Content, Files, Loaded, task_name};
 use crate::runtime::jit::JitNames;
@@ -32,10 +32,12 @@ const CRASH_LOG_SECONDS: i64 = 10;
 static QUEUED: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("naming_queue_bytes", "Memory of the stacks that wait for names."));
 
-/// Something to name.
+/// Something for the naming thread to do.
 pub enum Work {
     Slice { start: Timestamp, end: Timestamp, batches: Box<[Batch; 2]>, waiters: Vec<oneshot::Sender<()>> },
     Crash(Box<Unnamed>),
+    /// Memory is short.
+    Evict,
 }
 
 impl Work {
@@ -43,6 +45,7 @@ impl Work {
         match self {
             Self::Slice { batches, .. } => batches.iter().map(Batch::size).sum::<usize>() as i64,
             Self::Crash(crash) => crash.batch.size() as i64,
+            Self::Evict => 0,
         }
     }
 }
@@ -56,6 +59,7 @@ impl Queue {
         if QUEUED.get() + work.size() > MAX_QUEUE_BYTES {
             match &mut work {
                 Work::Crash(crash) => return crash.count(),
+                Work::Evict => {}
                 Work::Slice { batches, .. } => {
                     let dropped = std::mem::take(&mut **batches);
                     count_lost(
@@ -112,8 +116,13 @@ impl Namer {
                 sink.slice(Slice { start, end, stacks });
                 waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
                 if self.symbolizer.tidy() {
-                    self.names = Cache::new("names", MAX_NAMES);
+                    self.names.clear();
                 }
+            }
+            Work::Evict => {
+                self.names.clear();
+                self.symbolizer.evict();
+                footprint::trim_heap();
             }
             Work::Crash(crash) => {
                 let Some(process) = self.labeler.enrich(crash.process()) else { return };

@@ -74,6 +74,11 @@ impl Output {
         self.late.update_process(process);
     }
 
+    /// Has the naming thread give back what memory it can.
+    pub fn evict(&self) {
+        self.queue.push(Work::Evict);
+    }
+
     /// When the open slice is due to end.
     pub fn due(&self) -> u64 {
         self.end.1

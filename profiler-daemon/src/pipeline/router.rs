@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::{Guide, Task, flag};
 
+use super::budget::Pressure;
 use super::jobs::{self, Finished, Job};
 use super::loaders::Loaders;
 use super::naming::Queue;
@@ -12,7 +13,7 @@ use super::output::Output;
 use super::rooms::{Flight, Rooms, Waiting};
 use super::{Handle, Message, Options};
 use crate::aggregate::Unwound;
-use crate::capture::{Change, Consumer, Sample, Selection, UserFrames, monotonic_nanos};
+use crate::capture::{Change, Consumer, Loss, Sample, Selection, UserFrames, count_lost, monotonic_nanos};
 use crate::process::{self, Files, Processes, Serial, Space, Whereabouts};
 use crate::runtime::interpreter::{Build, Interpreters};
 use crate::runtime::jit::{self, JitNames};
@@ -47,6 +48,8 @@ pub struct Router {
     trace: Trace,
     /// Held by the job that closes idle files, so that there is one such job at a time.
     tidying: Arc<()>,
+    /// Whether samples that would need a loader are dropped.
+    is_shedding: bool,
 }
 
 impl Router {
@@ -71,6 +74,7 @@ impl Router {
             ticks: 0,
             trace: Trace::default(),
             tidying: Arc::default(),
+            is_shedding: false,
         }
     }
 
@@ -91,7 +95,7 @@ impl Router {
         (serial, process.incomplete || self.rooms.all.get(&serial).is_some_and(|room| room.wants_survey))
     }
 
-    fn route(&mut self, sample: &mut Sample, mut user_frames: Option<UserFrames<'_>>) {
+    fn route(&mut self, sample: &mut Sample, mut user_frames: UserFrames<'_>) {
         self.interpreters.define(sample);
         let (serial, must_wait) = if sample.has(flag::USER) {
             self.meet(&sample.head.task)
@@ -100,15 +104,16 @@ impl Router {
         };
         let Some(space) = self.processes.get(serial).map(|process| process.space.clone()) else { return };
         let mut trace = std::mem::take(&mut self.trace);
-        let mut fetch = |sample: &mut Sample| user_frames.as_mut().is_some_and(|frames| frames.fetch(sample));
         let mut is_unwound = !must_wait && jobs::unwind(&self.knowledge, &space, sample, Access::Cached, &mut trace);
-        if is_unwound && trace.missing.is_some() && fetch(sample) {
+        if is_unwound && trace.missing.is_some() && user_frames.fetch(sample) {
             is_unwound = jobs::unwind(&self.knowledge, &space, sample, Access::Cached, &mut trace);
         }
         if is_unwound {
             self.unwound(serial, sample, &space, &trace, false);
+        } else if self.is_shedding && !sample.is_crash() {
+            count_lost(Loss::Memory, 1);
         } else {
-            fetch(sample);
+            user_frames.fetch(sample);
             self.wait(serial, sample, space, false);
         }
         self.trace = trace;
@@ -245,6 +250,16 @@ impl Router {
         }
     }
 
+    /// Gives up what the memory budget asks for.
+    pub fn relieve(&mut self, pressure: Pressure) {
+        self.is_shedding = pressure.shed;
+        if pressure.evict {
+            self.knowledge.clear();
+            self.files.evict();
+            self.output.evict();
+        }
+    }
+
     /// The duties of each second. Samples up to `read_until` have been handed over.
     pub fn tick(&mut self, read_until: u64) {
         self.ticks += 1;
@@ -299,10 +314,10 @@ impl Consumer for Router {
 
     fn sample(&mut self, sample: &mut Sample, user_frames: UserFrames<'_>) {
         self.output.pass(sample.time);
-        self.route(sample, Some(user_frames));
+        self.route(sample, user_frames);
     }
 
     fn crash(&mut self, sample: &mut Sample) {
-        self.route(sample, None);
+        self.route(sample, UserFrames::default());
     }
 }

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::budget::{CpuBudget, MemoryBudget};
 use super::router::Router;
-use super::{Handle, Message};
+use super::{Handle, Message, Options};
+use crate::footprint;
 use crate::capture::{Capture, monotonic_nanos};
 
 /// The time between rounds while samples are coming. It bounds how late a guide or a look at generated code can be.
@@ -26,31 +28,45 @@ pub struct Sampling {
     /// Those who wait for the samples up to a time.
     flushes: Vec<(u64, oneshot::Sender<()>)>,
     stopped_at: Option<u64>,
+    cpu_budget: CpuBudget,
+    memory_budget: MemoryBudget,
+    last_tick: u64,
+    /// The CPU time that had been spent by then.
+    spent: u64,
 }
 
 impl Sampling {
-    pub fn new(capture: Capture, router: Router, handle: Handle, inbox: mpsc::Receiver<Message>) -> Self {
-        Self { capture, router, handle, inbox, flushes: Vec::new(), stopped_at: None }
+    pub fn new(options: &Options, capture: Capture, router: Router, handle: Handle, inbox: mpsc::Receiver<Message>) -> Self {
+        Self {
+            capture,
+            router,
+            handle,
+            inbox,
+            flushes: Vec::new(),
+            stopped_at: None,
+            cpu_budget: CpuBudget::new(options.cpu_budget, options.frequency),
+            memory_budget: MemoryBudget::new(options.memory_budget),
+            last_tick: monotonic_nanos(),
+            spent: footprint::cpu_nanos(),
+        }
     }
 
     /// Runs until it is stopped and every sample is on its way to be named.
-    pub fn run(mut self) {
-        let mut last_tick = 0;
+    pub fn run(self) {
+        self.run_with(|capture, router| capture.drain(router));
+    }
+
+    /// The same, where `feed` hands over each round's samples and returns the time up to which it has done so.
+    pub fn run_with(mut self, mut feed: impl FnMut(&mut Capture, &mut Router) -> u64) {
         loop {
             self.handle.heartbeat.store(monotonic_nanos(), Ordering::Relaxed);
             self.read_messages();
-            let read_until = self.capture.drain(&mut self.router);
+            let read_until = feed(&mut self.capture, &mut self.router);
             let now = monotonic_nanos();
             // Ticks keep to the slices' seconds, so that an idle daemon wakes once for both.
-            if now >= self.router.output.due() && now - last_tick > TICK_NANOS / 2
-                || now - last_tick > TICK_NANOS + BUSY_NANOS
-            {
-                last_tick = now;
-                self.capture.read_counters();
-                self.router.tick(read_until);
-                if self.stopped_at.is_none() {
-                    self.capture.follow_hotplug();
-                }
+            let since_tick = now - self.last_tick;
+            if now >= self.router.output.due() && since_tick > TICK_NANOS / 2 || since_tick > TICK_NANOS + BUSY_NANOS {
+                self.tick(now, read_until);
             }
             self.router.output.pass(read_until);
             for (tid, guide) in self.router.new_guides.drain(..) {
@@ -63,21 +79,47 @@ impl Sampling {
             if self.flush(read_until) {
                 return;
             }
-            let is_behind = self
-                .stopped_at
-                .into_iter()
-                .chain(self.flushes.iter().map(|(time, _)| *time))
-                .any(|time| time > read_until);
-            let pause = match () {
-                () if is_behind => 0,
-                () if is_hurried => HURRIED_NANOS,
-                () if now.saturating_sub(self.capture.last_sample()) < TICK_NANOS => BUSY_NANOS,
-                () => TICK_NANOS,
-            };
-            let pause = pause.min(self.router.output.due().saturating_sub(monotonic_nanos()));
-            if self.capture.wait(self.handle.bell.as_fd(), Duration::from_nanos(pause)) {
-                let _ = rustix::io::read(&self.handle.bell, &mut [0; 8]);
+            self.pause(now, read_until, is_hurried);
+        }
+    }
+
+    fn pause(&self, now: u64, read_until: u64, is_hurried: bool) {
+        let mut awaited = self.stopped_at.into_iter().chain(self.flushes.iter().map(|(time, _)| *time));
+        let pause = match () {
+            () if awaited.any(|time| time > read_until) => 0,
+            () if is_hurried => HURRIED_NANOS,
+            () if now.saturating_sub(self.capture.last_sample()) < TICK_NANOS => BUSY_NANOS,
+            () => TICK_NANOS,
+        };
+        let pause = pause.min(self.router.output.due().saturating_sub(monotonic_nanos()));
+        if self.capture.wait(self.handle.bell.as_fd(), Duration::from_nanos(pause)) {
+            let _ = rustix::io::read(&self.handle.bell, &mut [0; 8]);
+        }
+    }
+
+    /// The duties of each second.
+    fn tick(&mut self, now: u64, read_until: u64) {
+        let elapsed = now - std::mem::replace(&mut self.last_tick, now);
+        self.capture.read_counters();
+        self.router.tick(read_until);
+        self.router.relieve(self.memory_budget.check(footprint::anonymous_bytes));
+        if self.stopped_at.is_none() {
+            self.capture.follow_hotplug();
+            if self.cpu_budget.is_on() {
+                self.keep_cpu_budget(elapsed as f64);
             }
+        }
+    }
+
+    fn keep_cpu_budget(&mut self, elapsed: f64) {
+        // A running query is counted until it is exempted, and then refunded.
+        let spent = footprint::cpu_nanos() + self.capture.ebpf_nanos();
+        let fresh = spent as f64 - std::mem::replace(&mut self.spent, spent) as f64;
+        let used = fresh / elapsed / self.capture.cpus().max(1) as f64;
+        if let Some(rate) = self.cpu_budget.spend(used, elapsed / 1e9)
+            && let Err(error) = self.capture.set_rate(rate)
+        {
+            tracing::warn!("{error:#}");
         }
     }
 

@@ -167,6 +167,11 @@ impl Files {
         Ok(Some(binary))
     }
 
+    /// Forgets the binaries that no process maps.
+    pub fn evict(&self) {
+        self.recent.lock().clear();
+    }
+
     /// Closes what is idle. It is called for the `count`th time, about once a second, with the roots of live processes.
     pub fn tidy(&self, count: u64, live_roots: &[(u64, u64)]) {
         if count.is_multiple_of(RECENT_TIDIES) {

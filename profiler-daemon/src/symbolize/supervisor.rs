@@ -13,7 +13,7 @@ use prometheus::{IntCounter, IntCounterVec};
 use serde::de::DeserializeOwned;
 
 use super::protocol::{self, Answer, Greeting, Request};
-use crate::metrics;
+use crate::{footprint, metrics};
 
 /// A child that has used no CPU for this many seconds waits for a file that doesn't answer, or was stopped.
 const MAX_STALL_SECONDS: u32 = 4;
@@ -109,6 +109,13 @@ impl Supervisor {
         self.dying.retain_mut(|process| matches!(process.try_wait(), Ok(None)));
     }
 
+    /// Ends the child now. The next request starts another.
+    pub fn dismiss(&mut self) {
+        if let Some(running) = self.running.take() {
+            self.end(running);
+        }
+    }
+
     fn start(&mut self) -> Option<Running> {
         if self.start_failed.is_some_and(|time| time.elapsed() < START_BACKOFF) {
             return None;
@@ -144,6 +151,7 @@ impl Supervisor {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
+        footprint::set_child(Some(process.id()));
         let running = Running { process, socket, last_used: Instant::now() };
         let sent = protocol::send(&running.socket, &self.memory_limit, &[]);
         match sent.and_then(|()| running.receive::<Greeting>().map_err(io::Error::other)) {
@@ -161,6 +169,7 @@ impl Supervisor {
     }
 
     fn end(&mut self, mut running: Running) {
+        footprint::set_child(None);
         let _ = running.process.kill();
         self.dying.push(running.process);
     }
@@ -168,9 +177,7 @@ impl Supervisor {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        if let Some(running) = self.running.take() {
-            self.end(running);
-        }
+        self.dismiss();
         // Reaping makes the child's CPU time and memory count as ours, but isn't worth a hang.
         let start = Instant::now();
         while !self.dying.is_empty() && start.elapsed() < Duration::from_millis(250) {
@@ -192,23 +199,12 @@ impl Running {
             if protocol::is_ready_within_a_second(&self.socket) {
                 return protocol::receive(&self.socket).map(|(message, _)| message).map_err(|_| Failure::Died);
             }
-            let before = std::mem::replace(&mut used, self.cpu_time());
+            let before = std::mem::replace(&mut used, footprint::cpu_nanos_of(self.process.id()));
             stalled = if before == used { stalled + 1 } else { 1 };
             if stalled >= MAX_STALL_SECONDS {
                 break;
             }
         }
         Err(Failure::Timeout)
-    }
-
-    fn cpu_time(&self) -> Option<(i64, i64)> {
-        let mut clock = 0;
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: both calls only write to the variable that they are given.
-        let known = unsafe {
-            libc::clock_getcpuclockid(self.process.id() as libc::pid_t, &mut clock) == 0
-                && libc::clock_gettime(clock, &mut time) == 0
-        };
-        known.then_some((time.tv_sec, time.tv_nsec))
     }
 }

@@ -99,6 +99,12 @@ impl Symbolizer {
         self.kernel.take_changed() | self.places.debuginfod.as_ref().is_some_and(Debuginfod::take_late_arrival)
     }
 
+    /// Gives back all the memory that can be had again by reading files.
+    pub fn evict(&mut self) {
+        self.supervisor.dismiss();
+        self.strings.clear();
+    }
+
     /// The child's PID, if it runs.
     #[cfg(test)]
     pub fn child_id(&self) -> Option<u32> {

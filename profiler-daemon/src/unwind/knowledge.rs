@@ -66,6 +66,15 @@ impl Knowledge {
         })
     }
 
+    /// Forgets everything.
+    pub fn clear(&self) {
+        self.age();
+        self.age();
+        self.file_sites.lock().clear();
+        self.proofs.lock().clear();
+        self.rules.lock().clear();
+    }
+
     /// Forgets what is cheap to learn again or soon stale, unless it was used since the last call.
     pub fn age(&self) {
         self.pages.age();

@@ -5,6 +5,7 @@ mod access;
 mod capabilities;
 mod cli;
 mod deploy;
+mod endurance;
 mod guest;
 mod history;
 mod labels;

@@ -52,6 +52,19 @@ fn a_debug_section_that_inflates_hugely_costs_only_its_files_lines() {
 }
 
 #[test]
+#[ignore = "compresses three gigabytes"]
+fn a_debug_section_that_inflates_to_gigabytes_is_not_read() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "{BUILD} -o sound; truncate -s 3G zeroes; objcopy --update-section .debug_str=zeroes sound huge
+         objcopy --compress-debug-sections=zstd huge bomb; rm huge"
+    ));
+    let recording = sandbox.record(&[], &["sh", "-c", "./bomb 0.2; ./sound 0.2"]);
+    recording.stacks.of("bomb").assert_chain(&["main", "outer", "leaf"]);
+    recording.stacks.of("sound").assert_chain(&CHAIN);
+}
+
+#[test]
 fn a_library_that_is_emptied_costs_only_its_own_frames() {
     let sandbox = Sandbox::new();
     sandbox.compile("names/libraries.c", &[]);

@@ -49,11 +49,12 @@ pub fn record(arguments: Record) -> Result<ExitCode> {
         options.selection.spawner = Some(rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs());
     }
 
-    let recording = Recording::new(sampling::period_nanos(options.frequency));
+    let frequency = options.frequency;
+    let recording = Recording::new(sampling::period_nanos(frequency));
     let pipeline = Pipeline::start(options, recording.clone())?;
     let handle = pipeline.handle();
     host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
-    tracing::info!("sampling at {} Hz", arguments.sampling.frequency);
+    tracing::info!("sampling at {frequency} Hz");
     let launch = Launch { caller, signals, descriptor_limit, stdout_is_taken: output.is_stdout() };
     let mut child = match arguments.command.split_first().map(|(program, rest)| launch.spawn(program, rest)) {
         None => None,

@@ -54,15 +54,6 @@ impl Memory {
     }
 }
 
-/// Returns freed memory to the kernel, which glibc does by itself only at the heap's end.
-pub fn trim_heap() {
-    // SAFETY: it has no preconditions.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
-}
-
 fn read(file: Option<&File>) -> String {
     let mut bytes = Vec::with_capacity(256);
     if let Some(mut file) = file {

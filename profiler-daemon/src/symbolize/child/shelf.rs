@@ -5,7 +5,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::library::{Files, Library};
-use super::memory::{Memory, trim_heap};
+use super::memory::Memory;
+use crate::footprint::trim_heap;
 use crate::symbolize::protocol::{Answer, Key, Request};
 
 /// Above this, files are forgotten as soon as reading them again would be cheap enough.

@@ -8,7 +8,6 @@ use super::{Folded, PROFILERD, Sandbox};
 pub struct Recording {
     pub stacks: Folded,
     pub status: ExitStatus,
-    pub stdout: String,
     pub stderr: String,
 }
 
@@ -27,7 +26,6 @@ impl Sandbox {
         Recording {
             stacks: Folded::parse(&text),
             status: finished.status,
-            stdout: finished.stdout,
             stderr: finished.stderr,
         }
     }

@@ -36,6 +36,15 @@ static void dump(const char *name) {
     mprotect(code, 4096, PROT_READ | PROT_EXEC);
 }
 
+// Names enough code to fill what a profiler keeps, and stays.
+static void name_much(void) {
+    FILE *file = fopen(map, "w");
+    for (long i = 1; i <= 400000; i++) fprintf(file, "%lx 8 %0100ld\n", 16 * i, i);
+    fclose(file);
+    first();
+    pause();
+}
+
 int main(int argc, char **argv) {
     code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(code, CODE, sizeof CODE);
@@ -44,6 +53,7 @@ int main(int argc, char **argv) {
     CASE("map", append(map, "old"); first(); append(map, "new"); second());
     CASE("dump", dump("old"); first(); dump("new"); second());
     CASE("at-exit", first(); append(map, "late"));
+    CASE("many-names", name_much());
     CASE("none", first());
     CASE("stale", append(map, "wrong"); utimensat(AT_FDCWD, map, (struct timespec[2]){{1}, {1}}, 0); first());
     CASE("planted", append(map, "wrong"); if (chown(map, 1234, 1234)) abort(); first());

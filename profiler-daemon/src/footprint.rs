@@ -1,0 +1,67 @@
+//! What the daemon and its symbolizer take, measured cheaply enough to be asked every second.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
+/// The symbolizer's PID, or 0.
+static CHILD: AtomicU32 = AtomicU32::new(0);
+/// CPU time that the daemon's own clock lacks, and time on it that is not held against the budget.
+static ENDED_CHILDREN_NANOS: AtomicU64 = AtomicU64::new(0);
+static EXEMPT_NANOS: AtomicU64 = AtomicU64::new(0);
+
+/// Counts this child's use as ours, in place of the last one, which must not have been reaped yet.
+pub fn set_child(pid: Option<u32>) {
+    let last = CHILD.swap(pid.unwrap_or(0), Ordering::Relaxed);
+    ENDED_CHILDREN_NANOS.fetch_add(cpu_nanos_of(last).unwrap_or(0), Ordering::Relaxed);
+}
+
+/// The CPU time of a process.
+pub fn cpu_nanos_of(pid: u32) -> Option<u64> {
+    let mut clock = 0;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: both calls only write to the variable that they are given.
+    let known = unsafe {
+        pid != 0
+            && libc::clock_getcpuclockid(pid as libc::pid_t, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    known.then(|| time.tv_sec.unsigned_abs() * 1_000_000_000 + time.tv_nsec.unsigned_abs())
+}
+
+fn nanos_on(clock: ClockId) -> u64 {
+    Duration::try_from(clock_gettime(clock)).unwrap_or_default().as_nanos() as u64
+}
+
+/// Leaves out the calling thread's CPU time since the last call. A lower rate would make no query cheaper.
+pub fn exempt_this_thread() {
+    thread_local!(static BOOKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+    let used = nanos_on(ClockId::ThreadCPUTime);
+    EXEMPT_NANOS.fetch_add(used.saturating_sub(BOOKED.replace(used)), Ordering::Relaxed);
+}
+
+/// The CPU time so far. It falls when time is exempted.
+pub fn cpu_nanos() -> u64 {
+    let children = ENDED_CHILDREN_NANOS.load(Ordering::Relaxed) + cpu_nanos_of(CHILD.load(Ordering::Relaxed)).unwrap_or(0);
+    (nanos_on(ClockId::ProcessCPUTime) + children).saturating_sub(EXEMPT_NANOS.load(Ordering::Relaxed))
+}
+
+/// The resident memory that no file backs. The kernel can take the rest back by itself.
+pub fn anonymous_bytes() -> u64 {
+    let of = |pid: u32| {
+        let text = std::fs::read_to_string(format!("/proc/{pid}/statm")).ok()?;
+        let mut pages = text.split(' ').map(|field| field.parse::<u64>().ok());
+        Some(pages.nth(1)??.saturating_sub(pages.next()??) * rustix::param::page_size() as u64)
+    };
+    [std::process::id(), CHILD.load(Ordering::Relaxed)].into_iter().filter(|&pid| pid != 0).filter_map(of).sum()
+}
+
+/// Returns freed memory to the kernel, which glibc does by itself only at a heap's end.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
