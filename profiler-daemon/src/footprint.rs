@@ -43,7 +43,8 @@ pub fn exempt_this_thread() {
 
 /// The CPU time so far. It falls when time is exempted.
 pub fn cpu_nanos() -> u64 {
-    let children = ENDED_CHILDREN_NANOS.load(Ordering::Relaxed) + cpu_nanos_of(CHILD.load(Ordering::Relaxed)).unwrap_or(0);
+    let children =
+        ENDED_CHILDREN_NANOS.load(Ordering::Relaxed) + cpu_nanos_of(CHILD.load(Ordering::Relaxed)).unwrap_or(0);
     (nanos_on(ClockId::ProcessCPUTime) + children).saturating_sub(EXEMPT_NANOS.load(Ordering::Relaxed))
 }
 

@@ -12,6 +12,8 @@ mod replay;
 mod rooms;
 mod router;
 mod sampling;
+#[cfg(test)]
+mod tests;
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -80,6 +82,12 @@ pub struct Handle {
 }
 
 impl Handle {
+    fn new() -> Result<(Self, mpsc::Receiver<Message>)> {
+        let (messages, inbox) = mpsc::channel();
+        let bell = Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        Ok((Self { messages, bell, heartbeat: Arc::new(monotonic_nanos().into()) }, inbox))
+    }
+
     fn send(&self, message: Message) {
         if self.messages.send(message).is_ok() {
             let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
@@ -124,9 +132,7 @@ impl Pipeline {
     /// `run` is the body of the sampling thread.
     fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
         let capture = Capture::start(options.frequency, &options.selection, &options.cgroup_filter, options.crashes)?;
-        let (messages, inbox) = mpsc::channel();
-        let bell = Arc::new(rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        let handle = Handle { messages, bell, heartbeat: Arc::new(monotonic_nanos().into()) };
+        let (handle, inbox) = Handle::new()?;
         let files = Arc::new(Files::default());
         let (queue, naming) = naming::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink)?;
         let router = router::Router::new(&options, files, queue, handle.clone());

@@ -15,11 +15,11 @@ use crate::cache::Cache;
 use crate::capture::{Loss, count_kept, count_lost};
 use crate::crash::Unnamed;
 use crate::labels::Labeler;
-use crate::{footprint, metrics};
 use crate::model::{CrashFrame, ElfAddress, FrameKind, Line, Location, Slice, StackCount};
 use crate::process::{Content, Files, Loaded, task_name};
 use crate::runtime::jit::JitNames;
 use crate::symbolize::{self, Errands, Symbolizer};
+use crate::{footprint, metrics};
 
 /// Batches that would take the queue past this are dropped, and counted.
 const MAX_QUEUE_BYTES: i64 = 32 << 20;
@@ -34,7 +34,12 @@ static QUEUED: LazyLock<IntGauge> =
 
 /// Something for the naming thread to do.
 pub enum Work {
-    Slice { start: Timestamp, end: Timestamp, batches: Box<[Batch; 2]>, waiters: Vec<oneshot::Sender<()>> },
+    Slice {
+        start: Timestamp,
+        end: Timestamp,
+        batches: Box<[Batch; 2]>,
+        waiters: Vec<oneshot::Sender<()>>,
+    },
     Crash(Box<Unnamed>),
     /// Memory is short.
     Evict,

@@ -79,6 +79,12 @@ impl Output {
         self.queue.push(Work::Evict);
     }
 
+    /// The samples of the open slice.
+    #[cfg(test)]
+    pub fn batch(&self) -> &Batch {
+        &self.batch
+    }
+
     /// When the open slice is due to end.
     pub fn due(&self) -> u64 {
         self.end.1

@@ -10,8 +10,8 @@ use tokio::sync::oneshot;
 use super::budget::{CpuBudget, MemoryBudget};
 use super::router::Router;
 use super::{Handle, Message, Options};
-use crate::footprint;
 use crate::capture::{Capture, monotonic_nanos};
+use crate::footprint;
 
 /// The time between rounds while samples are coming. It bounds how late a guide or a look at generated code can be.
 const BUSY_NANOS: u64 = 100_000_000;
@@ -36,7 +36,13 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub fn new(options: &Options, capture: Capture, router: Router, handle: Handle, inbox: mpsc::Receiver<Message>) -> Self {
+    pub fn new(
+        options: &Options,
+        capture: Capture,
+        router: Router,
+        handle: Handle,
+        inbox: mpsc::Receiver<Message>,
+    ) -> Self {
         Self {
             capture,
             router,

@@ -1,35 +1,34 @@
-//! Runs a workload under a profiler, in a PID namespace of their own, and measures what each of them takes.
+//! A PID namespace in which a profiler and a workload run, and the measures of what each of them takes.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::shell;
 
 const STATS_SWITCH: &str = "/proc/sys/kernel/bpf_stats_enabled";
-const POLL: Duration = Duration::from_millis(100);
+const POLL: Duration = Duration::from_millis(50);
+pub const MIB: f64 = (1 << 20) as f64;
 
-/// What one run took.
-#[derive(Clone, Copy, Default)]
-pub struct Usage {
-    /// CPU seconds of the profiler's processes and of its eBPF programs.
-    pub profiler: f64,
-    /// The eBPF programs' part of that.
-    pub ebpf: f64,
-    /// CPU seconds of the workload. The interrupts that sample it are charged to it.
-    pub workload: f64,
-    /// The greatest sum of the profiler's resident memory and its eBPF maps, in bytes.
-    pub memory: f64,
-}
+/// The two cgroups.
+pub const PROFILER: &str = "profiler";
+pub const WORKLOAD: &str = "workload";
 
-/// Two cgroups that count CPU time, and the kernel's timing of eBPF programs. All is put back when it is dropped.
+/// When it is dropped, all that was started in it ends, and the kernel's timing of eBPF programs is put back.
 pub struct Meter {
-    root: PathBuf,
+    cgroup: PathBuf,
     stats_before: String,
+    namespace: Child,
+    scratch: TempDir,
 }
 
-fn number_after(text: &str, key: &str) -> f64 {
+/// The sum of the numbers that follow `key` at the start of a line.
+pub fn number_after(text: &str, key: &str) -> f64 {
     text.lines().filter_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse::<f64>().ok()).sum()
 }
 
@@ -37,77 +36,127 @@ impl Meter {
     pub fn new() -> Result<Self> {
         let mounts = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
         let mount =
-            mounts.iter().find(|mount| mount.join("cgroup.controllers").exists()).context("cgroup2 is not mounted")?;
-        let meter = Self {
-            root: mount.join(format!("profilerd-bench-{}", std::process::id())),
-            stats_before: fs::read_to_string(STATS_SWITCH)?,
-        };
-        fs::create_dir_all(meter.root.join("profiler"))?;
-        fs::create_dir_all(meter.root.join("workload"))?;
-        fs::write(STATS_SWITCH, "1")?;
-        Ok(meter)
-    }
-
-    fn cpu(&self, cgroup: &str) -> Result<f64> {
-        Ok(number_after(&fs::read_to_string(self.root.join(cgroup).join("cpu.stat"))?, "usage_usec") / 1e6)
-    }
-
-    /// Runs `script`, in which `"$@"` is the workload's command.
-    pub fn run(&self, script: &str, workload: &mut Command) -> Result<Usage> {
-        let enter = |cgroup: &str| format!("echo 0 >{}/{cgroup}/cgroup.procs", self.root.display());
-        // The programs' times go with the profiler, so the workload notes them as its last act.
-        let wrapper =
-            format!(r#"{}; "$@" && {{ cat /proc/$PPID/fdinfo/* >fdinfo 2>/dev/null || true; }}"#, enter("workload"));
-        let directory = workload.get_current_dir().context("the workload has no directory")?;
-        let mut command = Command::new("unshare");
-        command.args([
+            mounts.iter().find(|it| it.join("cgroup.controllers").exists()).context("cgroup2 is not mounted")?;
+        let scratch = tempfile::tempdir()?;
+        fs::write(scratch.path().join("workload"), include_str!("workloads.sh"))?;
+        let mut unshare = Command::new("unshare");
+        unshare.args([
             "--pid",
             "--fork",
             "--mount-proc",
             "--kill-child",
             "sh",
-            "-ec",
-            &format!("{}; {script}", enter("profiler")),
+            "-c",
+            ": >ready; exec env --ignore-signal=CHLD cat",
         ]);
-        command.args(["sh", "sh", "-c", &wrapper, "sh"]).arg(workload.get_program()).args(workload.get_args());
-        command.envs(workload.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("SUDO_UID");
-        let log = fs::File::create(directory.join("log"))?;
-
-        let before = (self.cpu("profiler")?, self.cpu("workload")?);
-        let (mut child, mut resident) =
-            (command.current_dir(directory).stdout(Stdio::null()).stderr(log).spawn()?, 0f64);
-        while child.try_wait()?.is_none() {
-            resident = resident.max(self.resident());
+        let meter = Self {
+            cgroup: mount.join(format!("profilerd-bench-{}", std::process::id())),
+            stats_before: fs::read_to_string(STATS_SWITCH)?,
+            namespace: unshare.current_dir(&scratch).stdin(Stdio::piped()).spawn()?,
+            scratch,
+        };
+        [PROFILER, WORKLOAD].iter().try_for_each(|name| fs::create_dir_all(meter.cgroup.join(name)))?;
+        fs::write(STATS_SWITCH, "1")?;
+        for _ in 0..100 {
+            if meter.path("ready").exists() {
+                return Ok(meter);
+            }
             std::thread::sleep(POLL);
         }
-        ensure!(child.wait()?.success(), "`{script}` failed:\n{}", fs::read_to_string(directory.join("log"))?);
-        let descriptors = fs::read_to_string(directory.join("fdinfo"))?;
-        let ebpf = number_after(&descriptors, "run_time_ns:") / 1e9;
-        Ok(Usage {
-            profiler: self.cpu("profiler")? - before.0 + ebpf,
-            ebpf,
-            workload: self.cpu("workload")? - before.1,
-            memory: resident + number_after(&descriptors, "memlock:"),
-        })
+        anyhow::bail!("unshare made no namespace")
     }
 
-    /// Shared pages count once. The rings are left out here, since they count as maps.
-    fn resident(&self) -> f64 {
-        let members = fs::read_to_string(self.root.join("profiler/cgroup.procs")).unwrap_or_default();
-        let mut kibibytes = 0.0;
-        for smaps in members.lines().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/smaps")).ok()) {
-            let mappings = smaps.split("VmFlags:").filter(|mapping| !mapping.contains("anon_inode:bpf-map"));
-            kibibytes += mappings.map(|mapping| number_after(mapping, "Pss:")).sum::<f64>();
+    /// A file in the directory in which commands start.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// The line of shell that moves the shell into a cgroup.
+    pub fn enter(&self, cgroup: &str) -> String {
+        format!("echo 0 >{}/{cgroup}/cgroup.procs", self.cgroup.display())
+    }
+
+    /// A script in the namespace and in `cgroup`. There, `sh workload NAME` runs one of `workloads.sh`.
+    pub fn script(&self, cgroup: &str, script: &str) -> Command {
+        let namespaces = format!("/proc/{}/ns", self.namespace.id());
+        let mut command = Command::new("nsenter");
+        command.args([format!("--pid={namespaces}/pid_for_children"), format!("--mount={namespaces}/mnt")]);
+        let directory = self.scratch.path().display();
+        command.args(["sh", "-ec", &format!("{}; cd '{directory}'; {script}", self.enter(cgroup))]);
+        command.env("PROGRAMS", shell::workspace().join("profiler-daemon/tests/programs")).stdout(Stdio::null());
+        command
+    }
+
+    /// Runs a command, and returns the greatest [`Self::memory`] meanwhile.
+    pub fn watch(&self, command: &mut Command) -> Result<f64> {
+        let (mut child, mut peak) = (command.spawn()?, 0f64);
+        while child.try_wait()?.is_none() {
+            peak = peak.max(self.memory());
+            std::thread::sleep(POLL);
         }
-        kibibytes * 1024.0
+        ensure!(child.wait()?.success(), "{command:?} failed");
+        Ok(peak)
+    }
+
+    /// Sends SIGTERM to all that runs in a cgroup but the symbolizer, which the daemon still needs and then ends.
+    pub fn stop(&self, cgroup: &str) -> Result<()> {
+        let is_symbolizer =
+            |pid: &String| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|it| it == b"profilerd-names\n");
+        let pids = self.members(cgroup).into_iter().filter(|pid| !is_symbolizer(pid));
+        Command::new("sh").args(["-c", r#"kill "$@" 2>/dev/null"#, "sh"]).args(pids).status()?;
+        while !self.members(cgroup).is_empty() {
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    fn members(&self, cgroup: &str) -> Vec<String> {
+        let members = fs::read_to_string(self.cgroup.join(cgroup).join("cgroup.procs")).unwrap_or_default();
+        members.lines().map(str::to_owned).collect()
+    }
+
+    /// The CPU seconds of the profiler's processes so far, those that have ended too.
+    pub fn cpu(&self) -> Result<f64> {
+        Ok(number_after(&fs::read_to_string(self.cgroup.join(PROFILER).join("cpu.stat"))?, "usage_usec") / 1e6)
+    }
+
+    /// The seconds for which the running profiler's eBPF programs have run.
+    pub fn ebpf(&self) -> f64 {
+        self.sum_over_objects("prog_id:", "run_time_ns:") / 1e9
+    }
+
+    fn sum_over_objects(&self, id: &str, key: &str) -> f64 {
+        let folders =
+            self.members(PROFILER).into_iter().filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fdinfo")).ok());
+        let texts = folders.flatten().flatten().filter_map(|entry| fs::read_to_string(entry.path()).ok());
+        let objects = texts.filter(|text| text.contains(id) && text.contains(key));
+        let by_id: HashMap<_, _> =
+            objects.map(|text| (number_after(&text, id) as u64, number_after(&text, key))).collect();
+        by_id.values().sum()
+    }
+
+    /// The profiler's resident bytes and its eBPF maps. A page that is shared is shared out.
+    pub fn memory(&self) -> f64 {
+        let mut kibibytes = 0.0;
+        for smaps in
+            self.members(PROFILER).iter().filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/smaps")).ok())
+        {
+            for mapping in smaps.split("VmFlags:").filter(|mapping| !mapping.contains("anon_inode:bpf-map")) {
+                // Some kernels show none of a perf ring's pages as resident.
+                kibibytes += number_after(mapping, if mapping.contains("[perf_event]") { "Size:" } else { "Pss:" });
+            }
+        }
+        kibibytes * 1024.0 + self.sum_over_objects("map_id:", "memlock:")
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
+        // This closes the input of the namespace's first process, which takes all others with it.
+        let _ = self.namespace.wait();
         let _ = fs::write(STATS_SWITCH, &self.stats_before);
-        for cgroup in ["profiler", "workload", ""] {
-            let _ = fs::remove_dir(self.root.join(cgroup));
+        for cgroup in [PROFILER, WORKLOAD, ""] {
+            let _ = fs::remove_dir(self.cgroup.join(cgroup));
         }
     }
 }

@@ -1,20 +1,29 @@
 //! `cargo xtask bench`: a file for each part.
 
 mod cost;
+mod daemon;
 mod history;
 mod meter;
+mod spread;
+mod standing;
 
+use std::env;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
 
-use crate::shell::{self, step};
+use crate::shell::{self, Checked, step};
+use crate::tools;
+
+const PACKAGES: &[&str] = &["curl", "gcc", "linux-perf", "python3", "redis-server", "redis-tools"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
     /// The cost of a sample, beside perf
     Cost,
+    /// The daemon's start, its idle and busy state, and the pipeline's throughput
+    Standing,
     /// Queries on a generated week, and on ten
     History,
 }
@@ -23,19 +32,36 @@ enum Part {
 pub struct Options {
     /// The parts to run [default: all]
     parts: Vec<Part>,
+    /// The workloads of `cost`
+    #[arg(long, value_delimiter = ',', value_parser = cost::WORKLOADS, default_values = cost::WORKLOADS)]
+    workload: Vec<String>,
+    /// How often `cost` and `standing` repeat each measurement
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    rounds: u8,
     /// Measure this binary, and build none
     #[arg(long, value_name = "FILE")]
     profilerd: Option<PathBuf>,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
-    let profilerd = match &options.profilerd {
-        Some(path) => path.canonicalize()?,
-        None => shell::build_release()?,
-    };
+    tools::apt(PACKAGES)?;
+    let profilerd = options.profilerd.as_ref().map_or_else(shell::build_release, |path| Ok(path.canonicalize()?))?;
+    if !shell::is_root() {
+        // The workloads need the user's own compiler.
+        let keep = ["PATH", "HOME"].map(|name| format!("{name}={}", env::var(name).unwrap_or_default()));
+        let mut again = shell::as_root("env");
+        again.args(keep).arg(env::current_exe()?).args(env::args_os().skip(1));
+        if options.profilerd.is_none() {
+            again.arg("--profilerd").arg(profilerd);
+        }
+        return again.run();
+    }
     let is_wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
     if is_wanted(Part::Cost) {
-        step("Cost", || cost::run(&profilerd))?;
+        step("Cost", || cost::run(&profilerd, &options.workload, options.rounds.into()))?;
+    }
+    if is_wanted(Part::Standing) {
+        step("Standing", || standing::run(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::History) {
         step("History", || history::run(&profilerd))?;

@@ -69,7 +69,10 @@ mod tests {
     fn it_evicts_first_and_sheds_only_if_that_was_not_enough() {
         let mut budget = MemoryBudget::new(Some(100));
         let steps = [100, 101, 101, 101, 101, 90].map(|used| budget.check(|| used)).map(|it| (it.evict, it.shed));
-        assert_eq!(steps, [(false, false), (true, false), (false, false), (false, true), (false, true), (false, false)]);
+        assert_eq!(
+            steps,
+            [(false, false), (true, false), (false, false), (false, true), (false, true), (false, false)]
+        );
     }
 
     #[test]

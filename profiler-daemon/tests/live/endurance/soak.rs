@@ -54,14 +54,18 @@ fn churn_leaves_memory_and_descriptors_flat_and_loses_nothing() {
     let (sandbox, processes) = (Sandbox::new(), PROCESSES * seconds / FULL_SECONDS);
     let binaries = BINARIES.min(processes / 2);
     build(&sandbox, binaries);
-    let daemon = Daemon::ready(sandbox.spawn(sandbox.daemon_command("prlimit").args(["--nofile=1024", &profilerd, "run"])));
+    let daemon =
+        Daemon::ready(sandbox.spawn(sandbox.daemon_command("prlimit").args(["--nofile=1024", &profilerd, "run"])));
     let idle_descriptors = daemon.metrics().sum("profilerd_process_open_fds");
 
     let steps = OTHER_STEPS * seconds / FULL_SECONDS;
-    let mut targets = [("programs", processes), ("libraries", steps), ("code", steps), ("threads", steps)].map(|(kind, count)| {
-        let mut command = sandbox.command(&sandbox.path(kind));
-        sandbox.spawn(command.args([kind, &count.to_string(), &seconds.to_string()]).env("BINARIES", binaries.to_string()))
-    });
+    let mut targets =
+        [("programs", processes), ("libraries", steps), ("code", steps), ("threads", steps)].map(|(kind, count)| {
+            let mut command = sandbox.command(&sandbox.path(kind));
+            sandbox.spawn(
+                command.args([kind, &count.to_string(), &seconds.to_string()]).env("BINARIES", binaries.to_string()),
+            )
+        });
     let map = format!("/tmp/perf-{}.map", targets[2].pid());
     let (mut memory, mut descriptors, stop) = (Vec::new(), Vec::new(), AtomicBool::new(false));
     let downloads: usize = std::thread::scope(|scope| {

@@ -23,10 +23,6 @@ impl Sandbox {
         let Ok(text) = std::fs::read_to_string(&output) else { panic!("no profile: {finished:#?}") };
         // The harness shows this only if the test fails.
         eprintln!("{}", finished.stderr);
-        Recording {
-            stacks: Folded::parse(&text),
-            status: finished.status,
-            stderr: finished.stderr,
-        }
+        Recording { stacks: Folded::parse(&text), status: finished.status, stderr: finished.stderr }
     }
 }
