@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{DEPLOY, Folded, PROFILERD, Sandbox};
+use crate::support::{DEPLOY, Daemon, PROFILERD, Sandbox, wait_for, wait_until};
 
 /// The unit's capabilities, without `CAP_`.
 pub fn granted() -> Vec<String> {
@@ -60,16 +60,16 @@ fn together_they_name_everything_and_each_is_needed() {
         start(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]),
     ];
     let maps = format!("/proc/{}/maps", targets[1].outer_pid());
-    crate::support::wait_until("the program to be mapped", || fs::read_to_string(&maps).unwrap().contains("libc"));
+    wait_until("the program to be mapped", || fs::read_to_string(&maps).unwrap().contains("libc"));
     fs::remove_file(sandbox.path("deleted")).unwrap();
 
     // Whether another user's private program, a deleted library and the kernel have their names.
     let named_without = |removed: &str| {
         let probes = [("private", "middle"), ("ld-linux-x86-64", "middle"), ("dd", "vfs_read")];
-        let stacks = crate::support::wait_for("samples of every target", || {
-            let finished = sandbox.run(profilerd_without(&sandbox, removed).args(["record", "-F499", "-d0.3", "-o-"]));
-            let stacks = Folded::parse(&finished.assert_success().stdout);
-            probes.iter().all(|(comm, _)| stacks.of(comm).samples() >= 10).then_some(stacks)
+        let flags = ["run", "--listen=127.0.0.1:0", "--data-dir", &format!("without-{removed}")];
+        let daemon = Daemon::ready(sandbox.spawn(profilerd_without(&sandbox, removed).args(flags)));
+        let stacks = wait_for("samples of every target", || {
+            Some(daemon.stacks("")).filter(|stacks| probes.iter().all(|(comm, _)| stacks.of(comm).samples() >= 10))
         });
         probes.map(|(comm, frame)| stacks.of(comm).with(frame).samples() > 0)
     };

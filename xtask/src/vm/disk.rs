@@ -13,17 +13,17 @@ use crate::tools;
 
 /// What the guest has besides Debian's essential packages.
 const PACKAGES: &str = "containerd,containernetworking-plugins,curl,dbus,gcc,iproute2,kmod,libc6-dev,openssl,passwd,\
-                        procps,python3-minimal,systemd";
+                        procps,python3,systemd";
 
 /// Runs as root. The guest's packages come from wherever this host gets Debian's.
 const BOOTSTRAP: &str = r#"
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | head -n 1)
     apt-config dump | grep -i '^Acquire::.*Proxy' >apt.conf || true
-    rm -rf root
+    rm -rf --one-file-system root
     mmdebstrap --quiet --variant=essential --include="$0" --aptopt=apt.conf bookworm root "$mirror"
     install boot-tests root/
     mke2fs -q -F -t ext4 -d root partial 6G
-    rm -rf root
+    rm -rf --one-file-system root
     chown --reference=. partial
 "#;
 

@@ -31,7 +31,7 @@ impl Kernel {
             download(series, &directory)
         })?;
         let unpack = "mv linux-image-*.deb linux.deb
-            dpkg-deb --fsys-tarfile linux.deb | tar -xO --wildcards --occurrence './boot/vmlinuz-*' >partial
+            dpkg-deb --fsys-tarfile linux.deb | tar -xO --wildcards './boot/vmlinuz-*' >partial
             test -s partial
             mv partial vmlinuz";
         Command::new("sh").args(["-ec", unpack]).current_dir(directory).run()?;

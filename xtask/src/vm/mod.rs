@@ -19,8 +19,27 @@ use crate::{test, tools};
 
 /// The series that Debian 12 ships, oldest first.
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-/// The live tests that depend on the kernel, and need no more than a C compiler.
-const DEFAULT_TESTS: [&str; 4] = ["guest::", "capabilities::", "cli::", "native::"];
+/// The live tests that depend most on the kernel, and need no more than gcc and Python.
+const DEFAULT_TESTS: &[&str] = &[
+    "capabilities::",
+    "cli::record::a_recording_of_a_pid",
+    "guest::",
+    "labels::",
+    "python::faults::a_crash_has_python_frames",
+    "python::stacks::every_way_into_a_frame",
+    "stacks::crashes::a_fault_that_was_handled",
+    "stacks::crashes::a_wild_jump",
+    "stacks::crashes::an_overflow",
+    "stacks::depth::",
+    "stacks::frames::a_thread_in_the_kernel",
+    "stacks::frames::nested_signal_handlers",
+    "stacks::frames::the_vdso",
+    "stacks::lives::a_program_that_is_deleted",
+    "stacks::lives::an_orphan",
+    "stacks::lives::exec_keeps",
+    "stacks::load::stacks_whose_ids_collide",
+    "stacks::places::",
+];
 /// It brings up a whole cluster, so it runs only when a filter names it.
 const KUBELET_TEST: &str = "kubelet";
 
@@ -105,6 +124,10 @@ fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Res
     let mut filters: Vec<&str> = options.filters.iter().map(String::as_str).collect();
     if filters.is_empty() {
         filters.extend(DEFAULT_TESTS);
+    }
+    let names = Command::new(live).arg("--list").read()?;
+    if let Some(stale) = filters.iter().find(|filter| !names.contains(**filter)) {
+        bail!("no live test has `{stale}` in its name");
     }
     if filters.iter().any(|filter| filter.contains(KUBELET_TEST)) {
         let programs = tools::conda(test::KUBERNETES.0, test::KUBERNETES.1)?.join("bin");
