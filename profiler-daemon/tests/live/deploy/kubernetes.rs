@@ -43,6 +43,8 @@ fn the_service_account_is_enough_to_label_and_exclude_pods_through_an_outage() {
     let cluster = Cluster::start(&sandbox, ([127, 0, 0, 1], free_port()).into());
     let applied = cluster.try_kubectl(&format!("apply --warnings-as-errors --validate=strict -k {DEPLOY}/kubernetes"));
     assert!(applied.assert_success().stdout.contains("daemonset.apps/profilerd created"));
+    let pushing = format!("apply --warnings-as-errors --validate=strict -k {DEPLOY}/fleet/kubernetes");
+    assert!(cluster.kubectl(&pushing).contains("daemonset.apps/profilerd configured"));
     for request in ["get pods", "list secrets", "list nodes", "create pods"] {
         let answer =
             cluster.try_kubectl(&format!("auth can-i {request} --as system:serviceaccount:profilerd:profilerd"));

@@ -29,7 +29,9 @@ fn the_package_and_the_tarball_hold_the_same_working_files() {
 #[test]
 fn every_commented_setting_is_valid() {
     let sandbox = Sandbox::new();
-    for file in ["profilerd.toml", "kubernetes/profilerd.toml"] {
+    for file in
+        ["profilerd.toml", "kubernetes/profilerd.toml", "fleet/profilerd-otlp.toml", "fleet/profilerd-pyroscope.toml"]
+    {
         let text = fs::read_to_string(format!("{DEPLOY}/{file}")).unwrap();
         let uncomment =
             |line: &str| line.strip_prefix('#').filter(|rest| !rest.starts_with([' ', '#'])).unwrap_or(line).to_owned();
