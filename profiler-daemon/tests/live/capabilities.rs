@@ -49,9 +49,10 @@ fn together_they_name_everything_and_each_is_needed() {
     let sandbox = Sandbox::new();
     sandbox.compile("spin.c", &[]);
     sandbox.shell(&format!("cp {PROFILERD} .; cp spin deleted; install -m 700 -o 1234 spin private"));
+    // They give way to the daemon, which starts five times.
     let start = |arguments: &[&str]| {
-        sandbox
-            .spawn(sandbox.command("setpriv").args(["--reuid=1234", "--regid=1234", "--clear-groups"]).args(arguments))
+        let other_user = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"];
+        sandbox.spawn(sandbox.command("nice").args(other_user).args(arguments))
     };
     // Through the loader, `deleted` is mapped as a library is, and /proc/PID/exe does not lead to it.
     let targets = [
@@ -60,7 +61,7 @@ fn together_they_name_everything_and_each_is_needed() {
         start(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]),
     ];
     let maps = format!("/proc/{}/maps", targets[1].outer_pid());
-    wait_until("the program to be mapped", || fs::read_to_string(&maps).unwrap().contains("libc"));
+    wait_until("the program to be mapped", || fs::read_to_string(&maps).unwrap().contains("/deleted"));
     fs::remove_file(sandbox.path("deleted")).unwrap();
 
     // Whether another user's private program, a deleted library and the kernel have their names.
