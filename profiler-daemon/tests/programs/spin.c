@@ -20,7 +20,7 @@ __attribute__((noinline)) void outer(void) {
 }
 
 int main(int argc, char **argv) {
-    double seconds = argc > 1 ? atof(argv[1]) : 1e9;
-    while (clock() < seconds * CLOCKS_PER_SEC) outer();
+    double end = (argc > 1 ? atof(argv[1]) : 1e9) * CLOCKS_PER_SEC + clock();
+    while (clock() < end) outer();
     return 0;
 }
