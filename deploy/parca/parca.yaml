@@ -7,7 +7,7 @@ object_storage:
 
 scrape_configs:
   - job_name: profilerd
-    # Each scrape lasts the whole interval, so no sample falls between two.
+    # Each scrape lasts the whole interval, so only the moment between two is missed.
     scrape_interval: 10s
     scrape_timeout: 15s
     static_configs:
@@ -21,3 +21,6 @@ scrape_configs:
         block: {enabled: false}
         goroutine: {enabled: false}
         mutex: {enabled: false}
+    # Parca drops the labels of samples, so it cannot tell one process from another. To see one service apart, give
+    # it a job of its own with a selector:
+    #params: {unit: [nginx.service]}
