@@ -19,26 +19,17 @@ use crate::{test, tools};
 
 /// The series that Debian 12 ships, oldest first.
 const SERIES: [&str; 2] = ["6.1", "6.12"];
-/// The live tests that depend most on the kernel, and need no more than gcc and Python.
+/// The live tests that depend most on the kernel, need no more than gcc and Python, and suit an emulated CPU.
 const DEFAULT_TESTS: &[&str] = &[
     "capabilities::",
     "cli::record::a_recording_of_a_pid",
     "guest::",
-    "labels::",
     "python::faults::a_crash_has_python_frames",
     "python::stacks::every_way_into_a_frame",
     "stacks::crashes::a_fault_that_was_handled",
     "stacks::crashes::a_wild_jump",
     "stacks::crashes::an_overflow",
-    "stacks::depth::",
-    "stacks::frames::a_thread_in_the_kernel",
-    "stacks::frames::nested_signal_handlers",
-    "stacks::frames::the_vdso",
-    "stacks::lives::a_program_that_is_deleted",
-    "stacks::lives::an_orphan",
-    "stacks::lives::exec_keeps",
-    "stacks::load::stacks_whose_ids_collide",
-    "stacks::places::",
+    "stacks::depth::a_frame_with_absent_pages",
 ];
 /// It brings up a whole cluster, so it runs only when a filter names it.
 const KUBELET_TEST: &str = "kubelet";

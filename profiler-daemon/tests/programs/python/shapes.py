@@ -1,5 +1,6 @@
 """Spins in every way that a Python frame can be entered, until it is killed."""
 import asyncio
+import contextlib
 import multiprocessing
 import os
 import sys
@@ -45,7 +46,6 @@ def catches() -> Generator[None, None, None]:
         yield
     except KeyError:
         spin()
-        yield
 
 
 def relays() -> Generator[None, None, None]:
@@ -55,7 +55,9 @@ def relays() -> Generator[None, None, None]:
 def throws() -> None:
     generator = relays()
     next(generator)
-    generator.throw(KeyError())
+    # Left suspended, `catches` would run again when it is collected, with another caller.
+    with contextlib.suppress(StopIteration):
+        generator.throw(KeyError())
 
 
 async def awaited() -> None:
