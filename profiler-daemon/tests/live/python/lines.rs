@@ -65,9 +65,9 @@ fn frames_have_their_file_and_their_current_line() {
 fn shares_and_hottest_lines_agree_with_py_spy() {
     let (sandbox, spy) = (Sandbox::new(), tool("py-spy", "bin/py-spy"));
     let ours = record(&sandbox, &[DEBIAN, &script("shares.py"), "8"]);
-    // Only the profile that it writes is judged, not how it exits.
+    // Only the profile that it writes is judged, not how it exits. On a busy machine its pauses would starve the script.
     let mut command = sandbox.command(&spy);
-    command.args(["record", "--rate", "997", "--format", "raw", "--output", "spy", "--"]);
+    command.args(["record", "--nonblocking", "--rate", "997", "--format", "raw", "--output", "spy", "--"]);
     sandbox.run(command.args([DEBIAN, &script("shares.py"), "8"]));
     let mut theirs = Shares::default();
     for line in std::fs::read_to_string(sandbox.path("spy")).unwrap().lines() {
