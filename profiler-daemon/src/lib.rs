@@ -9,6 +9,9 @@ mod config;
 mod crash;
 mod export;
 mod footprint;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
 mod host;
 mod http;
 mod labels;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod ebpf;
+mod fuzz;
 mod package;
 mod run;
 mod shell;
@@ -36,6 +37,8 @@ enum Task {
     },
     /// Run the live tests on Debian's kernels, under QEMU
     Vm(vm::Options),
+    /// Fuzz the parsers and the unwinder
+    Fuzz(fuzz::Options),
     /// Measure the optimised daemon
     Bench(bench::Options),
     /// Run the daemon through faults, and then through long churn
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::test(&options),
         Task::Ebpf { check } => ebpf::build(check),
         Task::Vm(options) => vm::vm(&options),
+        Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Bench(options) => bench::bench(&options),
         Task::Soak(options) => soak::soak(&options),
         Task::Package => package::package(),

@@ -138,7 +138,7 @@ fn lint() -> Result<()> {
         .args(["--max-line-length=120", "profiler-daemon", "xtask"])
         .current_dir(shell::workspace())
         .run()?;
-    let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy xtask | xargs -0 shellcheck";
+    let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy profiler-daemon/fuzz xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
 }
 

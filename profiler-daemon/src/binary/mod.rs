@@ -3,6 +3,8 @@
 pub mod debug_file;
 mod elf;
 mod frame_table;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 pub mod headers;
 mod identity;
 mod pages;

@@ -27,7 +27,7 @@ pub fn key(path: &Path) -> Result<CgroupKey> {
 }
 
 /// The id of the version 1 hierarchy on `device`. Its mount's options name its controllers.
-fn hierarchy(device: &str, mounts: &str, memberships: &str) -> Option<u64> {
+pub(super) fn hierarchy(device: &str, mounts: &str, memberships: &str) -> Option<u64> {
     let options = mounts.lines().find(|line| line.split(' ').nth(2) == Some(device))?.rsplit(' ').next()?;
     memberships.lines().find_map(|line| {
         let mut fields = line.split(':');

@@ -7,6 +7,8 @@ mod control;
 mod counters;
 mod cpus;
 mod event;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod interpreted;
 mod load;
 mod ring;

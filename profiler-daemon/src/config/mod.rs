@@ -4,6 +4,8 @@
 //! which beats the file, and all three are checked by one parser.
 
 mod file;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod values;
 
 use std::ffi::OsString;

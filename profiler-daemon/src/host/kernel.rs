@@ -46,7 +46,7 @@ pub fn version(allow_unsafe: bool) -> Finding {
     judge(&uname.release().to_string_lossy(), &details, allow_unsafe)
 }
 
-fn judge(release: &str, details: &str, allow_unsafe: bool) -> Finding {
+pub(super) fn judge(release: &str, details: &str, allow_unsafe: bool) -> Finding {
     let Some(version) = Version::upstream(release, details) else {
         return Verdict::Note.because(format!("kernel {release} has no version that profilerd can read"));
     };

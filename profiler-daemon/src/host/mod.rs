@@ -1,6 +1,8 @@
 //! The machine and our own process on it: what profiling needs of them, and what it costs.
 
 mod capabilities;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod kernel;
 pub mod selection;
 pub mod signals;

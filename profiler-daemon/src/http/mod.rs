@@ -3,6 +3,8 @@
 mod access;
 mod connections;
 mod error;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod params;
 mod routes;
 #[cfg(test)]

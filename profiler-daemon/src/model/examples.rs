@@ -90,6 +90,7 @@ pub fn crash(process: &Arc<ProcessInfo>, seconds: i64, frames: &str) -> CrashRep
 }
 
 /// A profile as folded stacks.
+#[cfg(test)]
 pub fn folded(profile: &Profile) -> String {
     let mut text = Vec::new();
     crate::export::write(profile, crate::export::Format::Folded, &mut text).expect("memory takes every byte");

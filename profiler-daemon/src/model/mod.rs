@@ -2,7 +2,7 @@
 
 mod address;
 mod crash;
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod examples;
 mod location;
 mod outcome;

@@ -5,6 +5,8 @@
 
 mod descriptors;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod locate;
 mod mapping;
 mod roots;

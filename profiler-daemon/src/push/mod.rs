@@ -7,6 +7,8 @@ mod batch;
 mod client;
 mod courier;
 mod credentials;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod metrics;
 mod names;
 mod otlp;

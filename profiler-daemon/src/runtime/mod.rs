@@ -1,5 +1,7 @@
 //! What particular language runtimes need, a folder to each.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 pub mod go;
 pub mod interpreter;
 pub mod jit;

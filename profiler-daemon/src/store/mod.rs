@@ -22,6 +22,8 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::Mutex;
 
+#[cfg(feature = "fuzzing")]
+pub use self::codec::fuzz;
 pub use self::cursor::{Backlog, Cursor, Unsent};
 pub use self::error::Error;
 use self::error::Result;

@@ -3,7 +3,7 @@
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 /// Templates can expand to megabytes, and every name is stored and sent many times.
-const MAX_NAME: usize = 1024;
+pub const MAX_NAME: usize = 1024;
 /// Lambdas in templates nest deeper than the demangler allows by default.
 const MAX_NESTING: u32 = 400;
 

@@ -95,7 +95,7 @@ struct Owner {
 }
 
 #[derive(Default)]
-struct Table {
+pub(super) struct Table {
     symbols: Vec<Symbol>,
     names: String,
     owners: Vec<Owner>,
@@ -105,7 +105,7 @@ struct Table {
 
 impl Table {
     /// Lines are `address type name`, and `[module]` after a tab.
-    fn parse(mut text: impl BufRead, build_id: impl Fn(&str) -> String) -> Self {
+    pub fn parse(mut text: impl BufRead, build_id: impl Fn(&str) -> String) -> Self {
         let mut table = Self::default();
         let mut line = String::new();
         let mut follows_code = false;
@@ -152,7 +152,7 @@ impl Table {
         Some(())
     }
 
-    fn name(&self, address: u64) -> Location {
+    pub fn name(&self, address: u64) -> Location {
         self.find(address).unwrap_or_else(|| Location::named(FrameKind::Kernel, KERNEL))
     }
 
@@ -178,15 +178,20 @@ fn build_id(owner: &str) -> String {
     build_id_in_notes(&fs::read(path).unwrap_or_default()).map(hex).unwrap_or_default()
 }
 
-/// Lines are `name size users dependents state address`. A kernel without modules has no such file.
+/// A kernel without modules has no such file.
 fn loaded_modules() -> Vec<(String, Range<u64>)> {
+    modules_in(&fs::read_to_string("/proc/modules").unwrap_or_default())
+}
+
+/// Lines are `name size users dependents state address`.
+pub(super) fn modules_in(text: &str) -> Vec<(String, Range<u64>)> {
     let parse = |line: &str| {
         let mut fields = line.split(' ');
         let (name, size) = (fields.next()?, fields.next()?.parse().ok()?);
         let start = u64::from_str_radix(fields.nth(3)?.strip_prefix("0x")?, 16).ok()?;
         Some((name.to_owned(), start..start.checked_add(size)?))
     };
-    fs::read_to_string("/proc/modules").unwrap_or_default().lines().filter_map(parse).collect()
+    text.lines().filter_map(parse).collect()
 }
 
 #[cfg(test)]

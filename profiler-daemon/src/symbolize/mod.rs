@@ -5,6 +5,8 @@ mod child;
 mod debuginfod;
 mod demangle;
 mod errand;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod kernel;
 mod protocol;
 mod sources;

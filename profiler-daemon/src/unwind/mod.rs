@@ -6,6 +6,8 @@
 mod code;
 mod dwarf;
 mod expression;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 #[cfg(test)]
 mod generated;
 mod guide;
@@ -15,6 +17,8 @@ mod process_code;
 mod rule;
 mod search;
 mod step;
+#[cfg(any(test, feature = "fuzzing"))]
+mod synthetic;
 #[cfg(test)]
 mod tests;
 mod trace;

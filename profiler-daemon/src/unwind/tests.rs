@@ -1,103 +1,15 @@
 //! Unwinding with no kernel: code and stacks are built here, byte by byte.
 
-use std::sync::Arc;
-
 use profiler_common::flag;
 use proptest::prelude::*;
 
-use super::code::{Code, Exit, Obstacle, Origin, Reach, Role, Site, Text};
+use super::synthetic::{CODE, FUNCTION, Program, STACK};
 use super::*;
-use crate::binary::{FrameEntry, TableKind};
 use crate::capture::Sample;
 use crate::model::{Outcome, Truncation};
 
-const CODE: u64 = 0x10_0000;
-const STACK: u64 = 0x7000_0000;
-/// Each function of a [`Program`] starts at a multiple of this.
-const FUNCTION: u64 = 0x40;
 /// `DW_CFA_undefined` of the return address.
 const ROOT: &[u8] = &[0x07, 16];
-
-/// Functions, each with the instructions of its DWARF entry if it has one.
-struct Program {
-    bytes: Vec<u8>,
-    tables: Vec<Option<Vec<u8>>>,
-    knowledge: Knowledge,
-}
-
-impl Program {
-    fn new(functions: &[(&[u8], Option<&[u8]>)]) -> Self {
-        let padded = |code: &[u8]| [code, &[0xcc; FUNCTION as usize][code.len()..]].concat();
-        Self {
-            bytes: functions.iter().flat_map(|(code, _)| padded(code)).collect(),
-            tables: functions.iter().map(|(_, table)| table.map(<[u8]>::to_vec)).collect(),
-            knowledge: Knowledge::new(Vec::new()),
-        }
-    }
-
-    fn row(&self, address: u64) -> Option<dwarf::Row> {
-        let index = address.checked_sub(CODE)? / FUNCTION;
-        let sized = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
-        // The CFA is 8 above the stack pointer, and the return address is right below it.
-        let common = sized(&[0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1]);
-        let range = [CODE + index * FUNCTION, FUNCTION].map(u64::to_le_bytes);
-        let own = sized(&[&[0; 4][..], range.as_flattened(), self.tables.get(index as usize)?.as_ref()?].concat());
-        dwarf::row(
-            &FrameEntry { kind: TableKind::Debug, offset: common.len(), bytes: [common, own].concat(), address: 0 },
-            address,
-        )
-    }
-
-    /// Unwinds a thread that is at `pc` with these words on its stack.
-    fn unwind(&mut self, pc: u64, words: &[u64], adjust: impl FnOnce(&mut Sample)) -> Trace {
-        let (mut sample, mut trace) = (Sample::default(), Trace::default());
-        (sample.head.flags, sample.head.registers.ip, sample.head.registers.sp) = (flag::USER, pc, STACK);
-        sample.head.stack_top = STACK + 8 * words.len() as u64;
-        sample.stack.push(STACK, bytemuck::cast_slice(words));
-        adjust(&mut sample);
-        walk(Thread { sample: &sample, is_crash: false }, self, &mut trace).unwrap();
-        trace
-    }
-}
-
-impl Text for Program {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        let bytes = address.checked_sub(CODE).and_then(|offset| self.bytes.get(offset as usize..)).unwrap_or_default();
-        let length = bytes.len().min(buffer.len());
-        buffer[..length].copy_from_slice(&bytes[..length]);
-        length
-    }
-}
-
-impl Code for Program {
-    fn site(&mut self, pc: u64, position: Position) -> Result<Arc<Site>, Obstacle> {
-        if self.read(pc, &mut [0]) == 0 {
-            return Err(Obstacle::Unmapped);
-        }
-        let mut site = learn::site_by_bytes(&self.knowledge, self, pc, position, Origin::File);
-        if let Some(row) = self.row(pc - u64::from(position == Position::Return)).filter(|_| site.rule.is_none()) {
-            site.role = if row.rule.is_none() { Role::Root } else { Role::Ordinary };
-            site.rule = row.rule.map(Arc::new);
-        }
-        Ok(Arc::new(site))
-    }
-
-    fn exits<'a>(&mut self, pc: u64, position: Position, site: &'a Site) -> Result<&'a [Exit], Obstacle> {
-        let exits = x86_64::exits(self, pc, position).into_iter();
-        Ok(site
-            .exits
-            .get_or_init(|| exits.map(|(confidence, rule)| Exit { confidence, rule: Arc::new(rule) }).collect()))
-    }
-
-    fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle> {
-        Ok(match x86_64::reach(self, function, pc) {
-            Ok(rule) => Reach::Proven(Arc::new(rule)),
-            Err(true) => Reach::Never,
-            Err(false) => Reach::Unknown,
-        })
-    }
-}
-
 /// A call of the next function, as a function's first instruction, and then a return.
 const CALLS_NEXT: &[u8] = &[0xe8, FUNCTION as u8 - 5, 0, 0, 0, 0xc3];
 /// `call *%rax; ret`.

@@ -1,6 +1,6 @@
 //! Who may read profiles: a caller with the token, or a trusted user of this host over loopback.
 
-mod owner;
+pub(super) mod owner;
 mod token;
 
 use std::net::{IpAddr, SocketAddr};

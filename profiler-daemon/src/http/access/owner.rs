@@ -16,7 +16,8 @@ pub fn of_socket(client: SocketAddr, server: SocketAddr) -> Option<u32> {
     })
 }
 
-fn owner_in(line: &str, ends: [(IpAddr, u16); 2]) -> Option<u32> {
+/// The same, if this line of a table is that socket's.
+pub fn owner_in(line: &str, ends: [(IpAddr, u16); 2]) -> Option<u32> {
     let mut columns = line.split_ascii_whitespace().skip(1);
     if [endpoint(columns.next()?)?, endpoint(columns.next()?)?] != ends {
         return None;

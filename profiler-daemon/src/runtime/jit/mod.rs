@@ -1,6 +1,8 @@
 //! Names for generated code, from the perf maps and jitdump files that runtimes write.
 
 mod bodies;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod hint;
 mod jitdump;
 mod names;

@@ -5,6 +5,8 @@
 mod codes;
 mod detect;
 mod exports;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod layout;
 mod lines;
 

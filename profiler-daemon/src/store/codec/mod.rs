@@ -7,6 +7,8 @@
 mod counts;
 mod crash;
 mod dictionary;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod proto;
 mod segment;
 

@@ -3,6 +3,8 @@
 mod dwarf;
 mod dwz;
 mod functions;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod inflate;
 mod library;
 mod memory;

@@ -1,0 +1,22 @@
+//! The fuzz harnesses of what `/proc` says of a process.
+
+use std::sync::Arc;
+
+use super::{MappedFile, Mapping, Space, survey};
+
+/// Makes a space from `/proc/PID/maps`.
+pub fn proc_maps(input: &[u8]) {
+    let mut space = Space::default();
+    for (code, anchor) in survey::executable_mappings(input) {
+        let file = MappedFile::of(&code).map(Arc::new);
+        let mapping = Mapping { start: code.start, end: code.end, since: 0, file, anchor };
+        if code.file.inode % 2 == 0 { space.fill(&mapping) } else { space.insert(mapping) }
+    }
+    assert!(space.iter().flat_map(|mapping| [mapping.start, mapping.end]).is_sorted(), "mappings overlap");
+}
+
+/// Reads labels off `/proc/PID/cgroup`.
+pub fn cgroup_paths(input: &[u8]) {
+    let labels = crate::labels::from_cgroup(&String::from_utf8_lossy(input));
+    assert!(labels.values().all(|value| !value.is_empty() && !value.contains(['/', '\n'])));
+}

@@ -1,0 +1,31 @@
+//! The fuzz harnesses of the files that JITs write. An input's first byte says how much of it was there at first.
+
+use parking_lot::Mutex;
+
+use super::bodies::Bodies;
+use super::jitdump::Jitdump;
+use super::perf_map::PerfMap;
+use crate::fuzz::Input;
+
+/// Reads a file as it grows, and again after it has shrunk.
+fn follow(input: &[u8], mut read: impl FnMut(&[u8], u64, &Mutex<Bodies>)) {
+    let (start, whole, bodies) = (Input(input).piece(), input.get(1..).unwrap_or_default(), Mutex::default());
+    for (time, content) in [(30, start), (40, whole), (50, start)] {
+        read(content, time, &bodies);
+        for address in [0, 0x108, 0x910, u64::MAX] {
+            bodies.lock().find(address, time - 15);
+        }
+    }
+}
+
+/// Reads a perf map.
+pub fn perf_map(input: &[u8]) {
+    let mut map = PerfMap::default();
+    follow(input, |content, time, bodies| map.read(content, content.len() as u64, time, bodies));
+}
+
+/// Reads a jitdump.
+pub fn jitdump(input: &[u8]) {
+    let mut dump = Jitdump::default();
+    follow(input, |content, time, bodies| dump.read(content, content.len() as u64, time, bodies));
+}
