@@ -1,4 +1,4 @@
-//! What the daemon and its symbolizer take, measured cheaply enough to be asked every second.
+//! What the daemon and its symbolizer take: measures that are cheap enough for every second, and ways to take less.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
@@ -65,4 +65,30 @@ pub fn trim_heap() {
     unsafe {
         libc::malloc_trim(0)
     };
+}
+
+/// Keeps glibc from holding on to freed memory: it would give each thread a heap, and stop mapping large blocks apart.
+pub fn keep_heap_small() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 4);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+    }
+}
+
+/// Gives back what only the start needed: the kernel's types on the heap, and the pages of our code that read them.
+pub fn release_start_up() {
+    trim_heap();
+    let (Ok(maps), Ok(exe)) = (std::fs::read_to_string("/proc/self/maps"), std::env::current_exe()) else { return };
+    let own = maps.lines().filter(|line| line.ends_with(&*exe.to_string_lossy()));
+    // The mappings after the code hold relocated data.
+    let Some(code) = own.clone().position(|line| line.contains(" r-xp ")) else { return };
+    for line in own.take(code + 1).filter(|line| !line.contains(" rw")) {
+        let mut bounds = line.split(['-', ' ']).map(|bound| usize::from_str_radix(bound, 16));
+        if let (Some(Ok(start)), Some(Ok(end))) = (bounds.next(), bounds.next()) {
+            // SAFETY: nothing has written to these pages, so the same bytes come back when they are next read.
+            let _ = unsafe { rustix::mm::madvise(start as *mut _, end - start, rustix::mm::Advice::LinuxDontNeed) };
+        }
+    }
 }

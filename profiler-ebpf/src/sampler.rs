@@ -39,7 +39,9 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
         work.sample.kernel_stack_id = stack_id(&ctx, work, 0, part::KERNEL_FRAMES);
     }
     if work.sample.flags & flag::USER != 0 {
-        work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
+        if x86_64::may_have_frame_pointer(&work.sample.registers) {
+            work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
+        }
         work.urgent = has_new_code(&work.sample.task).into();
         snapshot(SAMPLING, MAX_SNAPSHOT);
     }

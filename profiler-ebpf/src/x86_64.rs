@@ -17,6 +17,8 @@ const M_CURRENT_G: [u64; 4] = [184, 192, 200, 176];
 /// Go's own limit on a stack, rounded up.
 const MAX_GO_STACK: u64 = 2 << 30;
 const GO_FIRST_FRAMES: u64 = 256;
+/// No frame pointer lies further above the stack pointer.
+const MAX_FRAME: u64 = 256 << 20;
 
 /// Reads the registers with which the task last entered the kernel.
 #[inline(always)]
@@ -31,6 +33,12 @@ pub fn interrupted_kernel(ctx: &PerfEventContext) -> bool {
     // SAFETY: the context starts with the interrupted registers. The verifier allows only whole words of them.
     let segment = unsafe { (&raw const (*ctx.ctx.cast::<PtRegs>()).cs).read_volatile() };
     segment & 3 == 0
+}
+
+/// Whether `rbp` could point at a frame. If not, the kernel's walk would cost a page fault and find no caller.
+#[inline(always)]
+pub fn may_have_frame_pointer(registers: &PtRegs) -> bool {
+    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME
 }
 
 /// The stack pointer in the first signal frame on the alternate stack that ends at `top`, or 0.

@@ -12,8 +12,8 @@ use crate::cache::Cache;
 use crate::model::FileOffset;
 
 const PAGE: u64 = 4096;
-/// 2 MiB.
-const MAX_PAGES: usize = 512;
+/// 4 MiB.
+const MAX_PAGES: usize = 1024;
 /// A longer read would only push other pages out.
 const MAX_CACHED_READ: usize = 4 * PAGE as usize;
 

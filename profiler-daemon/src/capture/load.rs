@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::Map;
-use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::programs::{PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use profiler_common::{KernelOffsets, Settings};
 
@@ -89,23 +89,28 @@ pub fn sampler(ebpf: &mut Ebpf) -> Result<&mut PerfEvent> {
     Ok(ebpf.program_mut("on_tick").context("the eBPF object has no sampler")?.try_into()?)
 }
 
-/// Loads the sampler, and attaches the tracepoints that are needed.
+/// Loads the sampler, and attaches the tracepoints that are needed. The verifier checks them side by side.
 pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, crashes: bool) -> Result<()> {
-    sampler(ebpf)?.load().map_err(|error| refusal("on_tick", error))?;
     let follows = selection.spawner.is_some();
-    for (name, tracepoint, needed) in [
-        ("on_exec", "sched_process_exec", true),
-        ("on_fork", "sched_process_fork", follows || !selection.pids.is_empty()),
-        ("on_free", "sched_process_free", follows),
-        ("on_signal", "signal_deliver", crashes),
-    ] {
-        if needed {
-            let program = ebpf.program_mut(name).with_context(|| format!("the eBPF object has no {name}"))?;
-            let program: &mut RawTracePoint = program.try_into()?;
-            program.load().and_then(|()| program.attach(tracepoint)).map_err(|error| refusal(name, error))?;
-        }
-    }
-    Ok(())
+    let tracepoint = |name: &str| match name {
+        "on_exec" => Some("sched_process_exec"),
+        "on_fork" if follows || !selection.pids.is_empty() => Some("sched_process_fork"),
+        "on_free" if follows => Some("sched_process_free"),
+        "on_signal" if crashes => Some("signal_deliver"),
+        _ => None,
+    };
+    let load = |name: &str, program: &mut Program| match (program, tracepoint(name)) {
+        (Program::PerfEvent(sampler), _) => sampler.load(),
+        (Program::RawTracePoint(program), Some(point)) => program.load().and_then(|()| program.attach(point).map(drop)),
+        _ => Ok(()),
+    };
+    std::thread::scope(|scope| {
+        let start = |(name, program)| {
+            std::thread::Builder::new().spawn_scoped(scope, move || load(name, program).map_err(|it| refusal(name, it)))
+        };
+        let loads = ebpf.programs_mut().map(start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
+        loads.into_iter().try_for_each(|load| load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// One line on why a program was refused. The verifier's whole log is for `--log-level debug`.

@@ -23,6 +23,7 @@ pub use clock::{monotonic_nanos, wall_time};
 pub use counters::{Loss, Totals, count_kept, count_lost, totals};
 pub use event::{Change, FileKey, MappedCode};
 pub use sample::{Sample, Snapshot};
+pub use sideband::kernel_code_changes;
 pub use stream::{Capture, Consumer, UserFrames};
 
 /// Which tasks are sampled: those that any field names, or all when every field is empty.

@@ -17,6 +17,13 @@ const MAP_SIZE: usize = DATA_SIZE + PAGE as usize;
 /// A record with the longest path.
 const MAX_RECORD: u64 = 4096 + 128;
 
+static KERNEL_CODE_CHANGES: AtomicU64 = AtomicU64::new(0);
+
+/// Goes up when the kernel may have generated or freed code, such as a BPF program.
+pub fn kernel_code_changes() -> u64 {
+    KERNEL_CODE_CHANGES.load(Ordering::Relaxed)
+}
+
 /// Tells of forks, execs, exits and executable mappings.
 pub struct Sideband {
     event: OwnedFd,
@@ -48,6 +55,7 @@ impl Sideband {
         attributes.set_comm(1);
         attributes.set_comm_exec(1);
         attributes.set_task(1);
+        attributes.set_ksymbol(1);
         attributes.set_sample_id_all(1);
         attributes.set_use_clockid(1);
         attributes.set_watermark(1);
@@ -97,6 +105,10 @@ impl Sideband {
             self.copy(tail + 6, 2);
             let size = self.record.first_chunk().map_or(0, |size| u16::from_ne_bytes(*size)).max(8);
             self.copy(tail, size.into());
+            let kind = self.record.first_chunk().map(|kind| u32::from_ne_bytes(*kind));
+            if matches!(kind, Some(perf::PERF_RECORD_KSYMBOL | perf::PERF_RECORD_LOST)) {
+                KERNEL_CODE_CHANGES.fetch_add(1, Ordering::Relaxed);
+            }
             if let Some(event) = Event::parse(&self.record) {
                 self.last_time = event.time;
                 events.push(event);

@@ -12,13 +12,13 @@ use super::args::{Access, Kubernetes, Run};
 use super::sampling;
 use crate::host::signals::Signals;
 use crate::host::{self, systemd};
-use crate::http;
 use crate::labels::Labeler;
 use crate::labels::kubernetes::{self, PodWatch, Rules};
 use crate::model::{CrashReport, Slice};
 use crate::pipeline::{self, Handle, Pipeline, Sink};
 use crate::push::Pushers;
 use crate::store::{self, Store};
+use crate::{footprint, http};
 
 /// HTTP and timers need little, and a thread for each core would cost memory on a large host.
 const RUNTIME_THREADS: usize = 2;
@@ -27,6 +27,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 pub fn run(arguments: Run) -> Result<()> {
     let signals = Signals::block();
+    footprint::keep_heap_small();
     host::raise_descriptor_limit();
     let mut options = sampling::options(&arguments.sampling, Some(arguments.data_dir.clone()))?;
     sampling::add_default_budgets(&arguments.sampling, &mut options);
@@ -66,6 +67,7 @@ pub fn run(arguments: Run) -> Result<()> {
     }));
     tracing::info!("sampling at {frequency} Hz; the web page and the API are listening on {}", server.url());
     systemd::ready(&format!("Listening on {}", server.url()));
+    footprint::release_start_up();
 
     let served = runtime.block_on(server.serve(store.clone(), Arc::new(handle), told_to_stop(signals)));
     pipeline.stop();

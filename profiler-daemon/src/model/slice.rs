@@ -32,7 +32,7 @@ pub struct StackCount {
 
 /// The samples of a stretch of time.
 ///
-/// The pipeline gives one about every second, even when it is empty. Each lies within the window of its `start`.
+/// The pipeline gives one every few seconds at most, even when it is empty. Each lies within the window of its `start`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Slice {
     /// When it begins.

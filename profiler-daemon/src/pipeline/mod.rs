@@ -58,7 +58,7 @@ pub struct Options {
 
 /// Takes the results, on the naming thread. It must be quick.
 pub trait Sink: Send + 'static {
-    /// The samples of about a second.
+    /// The samples of one second or a few.
     fn slice(&mut self, slice: Slice);
     /// A process has died of a fault.
     fn crash(&mut self, report: CrashReport);

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock, mpsc};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -25,6 +26,9 @@ use crate::{footprint, metrics};
 const MAX_QUEUE_BYTES: i64 = 32 << 20;
 /// A name takes some 250 bytes.
 const MAX_NAMES: usize = 48 * 1024;
+const MAX_KERNEL_NAMES: usize = 16 * 1024;
+/// How often the memory of a burst is given back.
+const TRIM_PAUSE: Duration = Duration::from_secs(15);
 const REOPEN_SECONDS: u32 = 3;
 /// A crash loop gets a line in the log every so many seconds.
 const CRASH_LOG_SECONDS: i64 = 10;
@@ -89,9 +93,16 @@ pub fn start(
     let (sender, receiver) = mpsc::channel::<Work>();
     QUEUED.set(0);
     let thread = std::thread::Builder::new().name("naming".into()).spawn(move || {
-        let (names, logged) = (Cache::new("names", MAX_NAMES), Cache::new("crash-log", 256));
-        let mut namer =
-            Namer { symbolizer: Symbolizer::new(options), names, files, errands: Errands::default(), labeler, logged };
+        let mut namer = Namer {
+            symbolizer: Symbolizer::new(options),
+            names: Cache::new("names", MAX_NAMES),
+            kernel_names: Cache::new("kernel-names", MAX_KERNEL_NAMES),
+            trimmed_at: Instant::now(),
+            files,
+            errands: Errands::default(),
+            labeler,
+            logged: Cache::new("crash-log", 256),
+        };
         for work in receiver {
             let size = work.size();
             namer.work(work, &mut sink);
@@ -103,8 +114,10 @@ pub fn start(
 
 struct Namer {
     symbolizer: Symbolizer,
-    /// By [`Loaded::name_id`] and address. The kernel's id is 0.
+    /// By [`Loaded::name_id`] and address.
     names: Cache<(u64, u64), Arc<Location>>,
+    kernel_names: Cache<u64, Arc<Location>>,
+    trimmed_at: Instant,
     files: Arc<Files>,
     errands: Errands,
     labeler: Arc<Labeler>,
@@ -120,12 +133,11 @@ impl Namer {
                 batches.into_iter().for_each(|batch| self.name_stacks(&batch, &mut stacks));
                 sink.slice(Slice { start, end, stacks });
                 waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
-                if self.symbolizer.tidy() {
-                    self.names.clear();
-                }
+                self.tidy();
             }
             Work::Evict => {
                 self.names.clear();
+                self.kernel_names.clear();
                 self.symbolizer.evict();
                 footprint::trim_heap();
             }
@@ -155,6 +167,19 @@ impl Namer {
                 }
                 sink.crash(report);
             }
+        }
+    }
+
+    fn tidy(&mut self) {
+        if self.symbolizer.tidy() {
+            self.names.clear();
+        }
+        if self.symbolizer.take_kernel_change() {
+            self.kernel_names.clear();
+        }
+        if self.trimmed_at.elapsed() > TRIM_PAUSE {
+            self.trimmed_at = Instant::now();
+            footprint::trim_heap();
         }
     }
 
@@ -191,9 +216,9 @@ impl Namer {
             let name = match frame {
                 RawFrame::Named(location) => Some(location.clone()),
                 RawFrame::Generated(names, address) => names.find(*address, u64::MAX),
-                RawFrame::Kernel(address) => Some(self.names.get(&(0, *address)).unwrap_or_else(|| {
+                RawFrame::Kernel(address) => Some(self.kernel_names.get(address).unwrap_or_else(|| {
                     let location = self.symbolizer.name_kernel(*address);
-                    self.names.insert((0, *address), location.clone());
+                    self.kernel_names.insert(*address, location.clone());
                     location
                 })),
                 RawFrame::File(source, address) => {

@@ -16,6 +16,10 @@ use crate::process::Files;
 const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Stacks that wait for their runtime's names go without once they take this much.
 const MAX_LATE_BYTES: usize = 16 << 20;
+const CALM_NANOS: u64 = 2_000_000_000;
+/// The length of a calm slice, which divides that of a window. A second with few samples ends it early.
+const CALM_SLICE_SECONDS: u64 = 5;
+const BUSY_SAMPLES: usize = 20;
 /// A greater difference between the two clocks is a step of the wall clock.
 const CLOCK_STEP: SignedDuration = SignedDuration::from_millis(100);
 
@@ -26,6 +30,10 @@ pub struct Output {
     /// Stacks with generated code that has no name yet. They wait for the end of their window, or of a recording.
     late: Batch,
     one_shot: bool,
+    /// When something last happened that can't wait: see [`Self::stir`].
+    stirred_at: u64,
+    /// The samples of the current second.
+    fresh: usize,
     crashes: Crashes,
     queue: Queue,
     start: Timestamp,
@@ -48,6 +56,8 @@ impl Output {
             batch,
             late,
             one_shot,
+            stirred_at: now,
+            fresh: 0,
             crashes,
             queue,
             start,
@@ -57,6 +67,10 @@ impl Output {
 
     /// Adds a sample or a crash.
     pub fn add(&mut self, process: &Arc<ProcessInfo>, unwound: Unwound<'_>, lacks_names: bool) {
+        if unwound.sample.is_crash() || unwound.trace.has_generated_code {
+            self.stir(unwound.sample.time);
+        }
+        self.fresh += 1;
         if unwound.sample.is_crash() {
             return self.crashes.add(&mut self.settler, process, unwound);
         }
@@ -85,16 +99,32 @@ impl Output {
         &self.batch
     }
 
-    /// When the open slice is due to end.
+    /// The end of the current second, when the open slice may end.
     pub fn due(&self) -> u64 {
         self.end.1
+    }
+
+    /// Notes that a sampled process has come, gone or changed its code, or needs a guide. Its files may not stay.
+    pub fn stir(&mut self, time: u64) {
+        self.stirred_at = self.stirred_at.max(time);
+    }
+
+    /// Whether the same processes have been running the same code for a while. Work is then done in fewer, larger
+    /// steps, since most of a small step's cost is in waking threads and warming the CPU's caches.
+    pub fn is_calm(&self, time: u64) -> bool {
+        !self.one_shot && time > self.stirred_at + CALM_NANOS
     }
 
     /// Ends the slices that are over at `time`.
     pub fn pass(&mut self, time: u64) {
         while time >= self.end.1 {
-            let ends_window = self.end.0.as_second().unsigned_abs().is_multiple_of(WINDOW.as_secs());
-            self.cut(self.end.1, ends_window && !self.one_shot, Vec::new());
+            let (second, is_busy) =
+                (self.end.0.as_second().unsigned_abs(), std::mem::take(&mut self.fresh) >= BUSY_SAMPLES);
+            if is_busy && self.is_calm(self.end.1) && !second.is_multiple_of(CALM_SLICE_SECONDS) {
+                self.end = next_second(self.end.0, self.end.1);
+            } else {
+                self.cut(self.end.1, second.is_multiple_of(WINDOW.as_secs()) && !self.one_shot, Vec::new());
+            }
         }
     }
 

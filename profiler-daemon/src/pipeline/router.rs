@@ -91,6 +91,7 @@ impl Router {
         }
         if has_moved || process.incomplete || process.has_unopened() {
             self.rooms.of(serial).wants_survey |= has_moved;
+            self.output.stir(monotonic_nanos());
         }
         (serial, process.incomplete || self.rooms.all.get(&serial).is_some_and(|room| room.wants_survey))
     }
@@ -145,7 +146,10 @@ impl Router {
         {
             return self.wait(serial, sample, space.clone(), true);
         }
-        self.new_guides.extend(self.guides.learn(sample, trace).map(|guide| (sample.head.task.tid, guide)));
+        if let Some(guide) = self.guides.learn(sample, trace) {
+            self.new_guides.push((sample.head.task.tid, guide));
+            self.output.stir(sample.time);
+        }
         let has_names =
             !trace.has_generated_code || self.names.get(&serial).is_some_and(|names| names.is_read_since(sample.time));
         if has_names || !self.rooms.admits(serial, 0) {
@@ -298,6 +302,12 @@ impl Router {
 impl Consumer for Router {
     fn change(&mut self, time: u64, pid: u32, change: Change) {
         self.wants_rescan |= matches!(change, Change::Lost(_));
+        let is_end = change == Change::ThreadExited(pid) || change == Change::Executed;
+        if is_end
+            && self.processes.current(pid).and_then(|it| self.processes.get(it)).is_some_and(|it| it.task.is_some())
+        {
+            self.output.stir(time);
+        }
         // Java writes its map as it exits.
         if change == Change::ThreadExited(pid)
             && let Some(serial) = self.processes.current(pid)

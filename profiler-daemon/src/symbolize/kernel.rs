@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::demangle;
 use crate::binary::debug_file::hex;
 use crate::binary::headers::build_id_in_notes;
+use crate::capture::kernel_code_changes;
 use crate::model::{FrameKind, Line, Location, Module};
 
 /// How old the table may be when it names generated code. Reading it takes 50 ms or more, so this doubles each time.
@@ -23,6 +24,8 @@ pub struct Kernel {
     table: Table,
     read_at: Option<Instant>,
     max_age: Duration,
+    /// What [`kernel_code_changes`] was then.
+    changes: u64,
     /// The modules that were loaded when the table was read.
     modules: Vec<(String, Range<u64>)>,
     modules_compared_at: Option<Instant>,
@@ -54,12 +57,15 @@ impl Kernel {
                 return true;
             }
         }
-        // Nothing cheap tells when a BPF program is loaded, or when hidden addresses are shown again.
-        !self.modules.iter().any(|(_, range)| range.contains(&address)) && read_at.elapsed() > self.max_age
+        // Nothing tells when hidden addresses are shown again.
+        let may_differ = self.changes != kernel_code_changes() || self.table.symbols.is_empty();
+        may_differ
+            && !self.modules.iter().any(|(_, range)| range.contains(&address))
+            && read_at.elapsed() > self.max_age
     }
 
     fn read(&mut self) {
-        self.modules = loaded_modules();
+        (self.modules, self.changes) = (loaded_modules(), kernel_code_changes());
         let file = File::open("/proc/kallsyms");
         let table =
             file.map(|file| Table::parse(BufReader::with_capacity(64 << 10, file), build_id)).unwrap_or_default();

@@ -92,11 +92,16 @@ impl Symbolizer {
         Arc::new(self.kernel.name(address))
     }
 
-    /// To be called about once a second. Returns true when names given earlier should be asked for again, because a
-    /// download has ended or the kernel's code has changed.
+    /// To be called about once a second. Returns true when the names in files should be asked for again, because a
+    /// download has ended.
     pub fn tidy(&mut self) -> bool {
         self.supervisor.tidy();
-        self.kernel.take_changed() | self.places.debuginfod.as_ref().is_some_and(Debuginfod::take_late_arrival)
+        self.places.debuginfod.as_ref().is_some_and(Debuginfod::take_late_arrival)
+    }
+
+    /// Whether the kernel's code has changed since the last call, so that its names should be asked for again.
+    pub fn take_kernel_change(&mut self) -> bool {
+        self.kernel.take_changed()
     }
 
     /// Gives back all the memory that can be had again by reading files.

@@ -18,7 +18,7 @@ const ROOTS: [&str; 5] = ["_start", "_dl_start_user", "clone", "clone3", "start_
 
 #[derive(Clone, Copy)]
 struct Run {
-    /// CPU seconds of the profiler's processes and eBPF programs, from its launch to its exit.
+    /// CPU seconds of the profiler's processes and eBPF programs, from its launch until all samples are named.
     cpu: f64,
     ebpf: f64,
     peak_memory: f64,
@@ -26,6 +26,8 @@ struct Run {
     complete: f64,
     /// The workload's wall time.
     seconds: f64,
+    /// CPU seconds for each sample when the workload runs again, so that most of its addresses are known.
+    again: f64,
 }
 
 fn timed(name: &str) -> String {
@@ -42,8 +44,14 @@ fn under_profilerd(meter: &Meter, profilerd: &Path, name: &str, rate: u32) -> Re
     let daemon = Daemon::start(meter, profilerd, &format!("--frequency {rate}"))?;
     let peak_memory = meter.watch(&mut meter.script(WORKLOAD, &timed(name)))?;
     let ((samples, complete), ebpf, peak_memory) = (daemon.samples()?, meter.ebpf(), peak_memory.max(meter.memory()));
+    let (cpu, seconds, mut again) = (meter.cpu()? - before + ebpf, seconds(meter)?, f64::NAN);
+    if rate == RATES[1] {
+        meter.script(WORKLOAD, &timed(name)).run()?;
+        let further = daemon.samples()?.0 - samples;
+        again = (meter.cpu()? - before + meter.ebpf() - cpu) / further;
+    }
     daemon.stop()?;
-    Ok(Run { cpu: meter.cpu()? - before + ebpf, ebpf, peak_memory, samples, complete, seconds: seconds(meter)? })
+    Ok(Run { cpu, ebpf, peak_memory, samples, complete, seconds, again })
 }
 
 /// perf is spared inlined frames and source lines, and the copying that it does in the interrupt is not counted.
@@ -60,11 +68,11 @@ fn under_perf(meter: &Meter, name: &str, rate: u32) -> Result<Run> {
     let roots = || stacks.split("\n\n").filter_map(|sample| sample.split_whitespace().last());
     let complete = roots().filter(|root| ROOTS.iter().any(|name| root.ends_with(name))).count() as f64;
     let (cpu, samples) = (meter.cpu()? - before, roots().count() as f64);
-    Ok(Run { cpu, ebpf: 0.0, peak_memory, samples, complete, seconds: seconds(meter)? })
+    Ok(Run { cpu, ebpf: 0.0, peak_memory, samples, complete, seconds: seconds(meter)?, again: f64::NAN })
 }
 
-/// Prints a profiler's row, and returns the medians of its two costs.
-fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> (f64, f64) {
+/// Prints a profiler's row, and returns the medians of its three costs.
+fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> [f64; 3] {
     let each =
         |figure: &dyn Fn(Run, Run) -> f64| rounds.iter().map(|&[slow, fast]| figure(slow, fast)).collect::<Spread>();
     let further =
@@ -73,24 +81,26 @@ fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> (f6
         rounds.iter().zip(alone).map(|(runs, alone)| 100.0 * (runs[rate].seconds / alone - 1.0)).collect()
     };
     let (marginal, whole) = (further(|run| run.cpu), each(&|_, fast| 1e6 * fast.cpu / fast.samples));
+    let again = each(&|_, fast| 1e6 * fast.again);
+    let again_text = if again.median.is_nan() { String::new() } else { again.to_string() };
     println!(
-        "| {name} | {profiler} | {marginal} | {:.1} | {whole} | {:.1}% | {:.0} | {} | {} |",
+        "| {name} | {profiler} | {marginal} | {:.1} | {again_text} | {whole} | {:.1}% | {:.0} | {} | {} |",
         further(|run| run.ebpf).median,
         each(&|_, fast| 100.0 * fast.complete / fast.samples).median,
         each(&|_, fast| fast.peak_memory / MIB).greatest,
         slowdown(0),
         slowdown(1),
     );
-    (marginal.median, whole.median)
+    [marginal.median, again.median, whole.median]
 }
 
 pub fn run(profilerd: &Path, workloads: &[String], rounds: usize) -> Result<()> {
     let meter = Meter::new()?;
     meter.script(WORKLOAD, "sh workload prepare").run()?;
     println!(
-        "| Workload | Profiler | µs a further sample | Of that, eBPF | µs a sample in all | Complete | Peak MiB \
+        "| Workload | Profiler | µs a further sample | Of that, eBPF | µs a sample, run again | µs a sample in all | Complete | Peak MiB \
          | % slower, 99 Hz | % slower, 997 Hz |\n{}|",
-        "| --- ".repeat(9)
+        "| --- ".repeat(10)
     );
     for name in workloads {
         let (mut alone, mut ours, mut perfs) = (Vec::new(), Vec::new(), Vec::new());
@@ -104,7 +114,8 @@ pub fn run(profilerd: &Path, workloads: &[String], rounds: usize) -> Result<()> 
             perfs.push([slow.1, fast.1]);
         }
         let (ours, perfs) = (report(name, "profilerd", &ours, &alone), report(name, "perf", &perfs, &alone));
-        println!("| {name} | **ratio** | **{:.2}** | | **{:.2}** | | | | |", ours.0 / perfs.0, ours.1 / perfs.1);
+        let [further, again, whole] = [ours[0] / perfs[0], ours[1] / perfs[0], ours[2] / perfs[2]];
+        println!("| {name} | **ratio** | **{further:.2}** | | **{again:.2}** | **{whole:.2}** | | | | |");
     }
     Ok(())
 }

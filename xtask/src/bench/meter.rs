@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::shell;
 
 const STATS_SWITCH: &str = "/proc/sys/kernel/bpf_stats_enabled";
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(200);
 pub const MIB: f64 = (1 << 20) as f64;
 
 /// The two cgroups.

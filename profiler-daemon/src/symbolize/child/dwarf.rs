@@ -8,11 +8,11 @@ use anyhow::Context;
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize};
 
-use super::dwz::Supplemented;
+use super::by_unit::ByUnit;
 use super::inflate::{Content, Image};
 use super::library::Files;
-use super::sandbox;
 use super::split::Units;
+use super::{context, dwz, sandbox};
 use crate::binary::headers::Headers;
 use crate::model::ElfAddress;
 use crate::symbolize::protocol::Request;
@@ -44,7 +44,8 @@ pub struct Dwarf {
 
 enum Reader {
     Blazesym(ElfResolver),
-    Supplemented(Box<Supplemented>),
+    Supplemented(Box<context::Context>),
+    ByUnit(Box<ByUnit>),
 }
 
 struct Memory {
@@ -60,15 +61,20 @@ impl Dwarf {
         let Some(headers) = Headers::read(source).ok().filter(Headers::has_dwarf) else { return Ok(None) };
         let mut memory = Memory { room, copied: 0, maps_files: false };
         if let Some(supplement) = files.supplement {
-            let reader = Reader::Supplemented(Box::new(Supplemented::read(source, supplement, room)?));
+            let reader = Reader::Supplemented(Box::new(dwz::read(source, supplement, room)?));
             return Ok(Some(Self { reader, memory, split: None }));
+        }
+        let units = files.package.is_none().then(|| Units::find(source, &headers)).flatten();
+        let sections = Content::all_needed(source, &headers)?;
+        if files.package.is_none() && units.is_none() && ByUnit::suits(&sections) {
+            Content::fit(&sections, room)?;
+            return Ok(Some(Self { reader: Reader::ByUnit(Box::new(ByUnit::read(&sections)?)), memory, split: None }));
         }
         let main = memory.prepare(source)?;
         let package = files.package.map(|file| memory.prepare(file)).transpose()?;
         copied(memory.copied);
 
         let reader = blazesym(&main, package.as_ref())?;
-        let units = package.is_none().then(|| Units::find(source, &headers)).flatten();
         Ok(Some(Self { reader, memory, split: units.map(|units| (main, units)) }))
     }
 
@@ -100,7 +106,8 @@ impl Dwarf {
     pub fn lines(&self, address: ElfAddress) -> Vec<SourceLine<'_>> {
         match &self.reader {
             Reader::Blazesym(resolver) => lines_by_blazesym(resolver, address).unwrap_or_default(),
-            Reader::Supplemented(dwarf) => dwarf.lines(address),
+            Reader::Supplemented(dwarf) => context::lines(dwarf, address),
+            Reader::ByUnit(dwarf) => dwarf.lines(address),
         }
     }
 }

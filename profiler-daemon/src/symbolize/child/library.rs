@@ -9,6 +9,7 @@ use super::plt::Plt;
 use super::symbols::Symbols;
 use super::vdso;
 use crate::binary::headers::Headers;
+use crate::cache::Cache;
 use crate::model::{ElfAddress, Line};
 use crate::runtime::go;
 use crate::symbolize::demangle;
@@ -16,6 +17,7 @@ use crate::symbolize::protocol::{Answer, Key, Names, Place, Request};
 
 /// Inlining goes some tens deep in Rust and C++.
 const MAX_INLINED: usize = 128;
+const MAX_FUNCTION_NAMES: usize = 8192;
 /// What is inflated for the sake of a Go program's C code.
 const MAX_GO_DWARF: u64 = 16 << 20;
 
@@ -50,6 +52,7 @@ pub struct Library {
     go: Option<go::Table>,
     /// Read when it is first needed, which in a Go program may be never.
     symbols: Option<Symbols>,
+    function_names: Cache<(u64, usize), String>,
     plt: Plt,
     vdso: vdso::Bodies,
     /// Not yet read, or else whether there is any that can be.
@@ -63,7 +66,8 @@ impl Library {
         let headers = Headers::read(files.binary).unwrap_or_default();
         let go = go::Table::find(files.binary, &headers);
         let vdso = if is_vdso { vdso::Bodies::find(files.binary, &headers) } else { vdso::Bodies::default() };
-        Self { headers, go, symbols: None, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
+        let function_names = Cache::new("function-names", MAX_FUNCTION_NAMES);
+        Self { headers, go, symbols: None, function_names, plt: Plt::default(), vdso, dwarf: None, may_hold: false }
     }
 
     /// The bytes of inflated sections, which lie outside the heap.
@@ -121,19 +125,23 @@ impl Library {
             let name = target.map(|target| format!("{}@plt", demangle::readable(&target)));
             return name.map(|name| Place(names.text(name), None, 0)).into_iter().collect();
         }
-        let symbol = self.vdso.name(address).or_else(|| symbol_at(address));
+        let symbol = self.vdso.name(address).map(|name| demangle::readable(&name)).or_else(|| {
+            symbols.readable_name((files.binary, &self.headers, files.debug), address, &mut self.function_names)
+        });
         let mut lines = self.dwarf.iter().flatten().next().map(|dwarf| dwarf.lines(address)).unwrap_or_default();
         lines.truncate(MAX_INLINED);
         // The symbol is the better name for the outermost function: DWARF may give it without its namespace, or
         // give an internal alias.
-        if let Some(symbol) = symbol {
+        let mut outermost = symbol.map(|symbol| names.text(symbol));
+        if outermost.is_some() {
             lines.resize_with(lines.len().max(1), SourceLine::default);
-            lines[0].function = symbol.into();
-        }
-        if lines.first().is_none_or(|line| line.function.is_empty()) {
+        } else if lines.first().is_none_or(|line| line.function.is_empty()) {
             return Vec::new();
         }
-        let place = |it: SourceLine| Place(names.function(&it.function), it.file.map(|file| names.text(file)), it.line);
+        let place = |it: SourceLine| {
+            let function = outermost.take().unwrap_or_else(|| names.function(&it.function));
+            Place(function, it.file.map(|file| names.text(file)), it.line)
+        };
         lines.into_iter().map(place).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! The child process. It can't open a file or reach anything but the daemon, whose requests bring the descriptors.
 
+mod by_unit;
+mod context;
 mod dwarf;
 mod dwz;
 mod functions;

@@ -9,6 +9,7 @@ use super::functions;
 use super::table::{Symbol, Table};
 use crate::binary::ReadAt;
 use crate::binary::headers::Headers;
+use crate::cache::Cache;
 use crate::model::ElfAddress;
 use crate::symbolize::demangle;
 
@@ -117,9 +118,29 @@ impl Symbols {
         debug: Option<&F>,
         address: ElfAddress,
     ) -> Option<String> {
+        self.best_name(binary, debug, &self.aliases(binary, headers, address)?)
+    }
+
+    /// The same, demangled. It is kept in `known`, since a hot function has many addresses.
+    pub fn readable_name<F: ReadAt + ?Sized>(
+        &self,
+        (binary, headers, debug): (&F, &Headers, Option<&F>),
+        address: ElfAddress,
+        known: &mut Cache<(u64, usize), String>,
+    ) -> Option<String> {
+        let aliases = self.aliases(binary, headers, address)?;
+        let key = (aliases.first()?.start, aliases.len());
+        known.get(&key).or_else(|| {
+            let name = demangle::readable(&self.best_name(binary, debug, &aliases)?);
+            known.insert(key, name.clone());
+            Some(name)
+        })
+    }
+
+    fn aliases(&self, binary: &(impl ReadAt + ?Sized), headers: &Headers, address: ElfAddress) -> Option<Vec<&Entry>> {
         let before = self.entries.get(..self.entries.partition_point(|entry| entry.start <= address.0))?;
         let holds = |entry: &&Entry| address.0 - entry.start < entry.size();
-        let aliases: Vec<_> = match before.iter().rev().take(MAX_NESTED).find(holds) {
+        Some(match before.iter().rev().take(MAX_NESTED).find(holds) {
             Some(found) => starting_at(before, found.start).iter().filter(holds).take(MAX_ALIASES).collect(),
             None => {
                 let last = starting_at(before, before.last()?.start);
@@ -127,8 +148,11 @@ impl Symbols {
                 (is_unsized && self.reaches(binary, headers, last.first()?.start, address)).then_some(())?;
                 last.iter().take(MAX_ALIASES).collect()
             }
-        };
-        let named = aliases.into_iter().filter_map(|entry| {
+        })
+    }
+
+    fn best_name<F: ReadAt + ?Sized>(&self, binary: &F, debug: Option<&F>, aliases: &[&Entry]) -> Option<String> {
+        let named = aliases.iter().filter_map(|entry| {
             let name = match self.tables.get(entry.table())? {
                 (table, Home::Binary) => table.name(binary, entry.name),
                 (table, Home::DebugFile) => table.name(debug?, entry.name),

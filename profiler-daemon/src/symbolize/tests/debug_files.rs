@@ -48,6 +48,19 @@ fn what_dwz_moved_out_is_read() {
 }
 
 #[test]
+fn a_unit_is_found_among_hundreds_that_are_compressed() {
+    // The second is in no index of addresses, and the third refers to other units.
+    for compiler in ["gcc", "clang", "gcc -flto"] {
+        let workshop = Workshop::after(&format!(
+            "echo '__attribute__((used)) static void filler(void) {{}}' >filler.c; gcc -g -c filler.c
+             fillers=$(yes filler.o | head -200)
+             {compiler} -O2 -g $fillers $SOURCE $fillers -o whole; objcopy --compress-debug-sections whole app"
+        ));
+        assert_has_dwarf(&workshop.outer_chains(Options::default()));
+    }
+}
+
+#[test]
 fn a_debuglink_is_followed_if_the_file_matches() {
     for build_id in ["sha1", "none"] {
         let workshop = Workshop::after(&format!(

@@ -40,7 +40,7 @@ pub fn call_before(text: &dyn Text, address: u64) -> Call {
     if let Some(&[0xe8, a, b, c, d]) = bytes.last_chunk() {
         let distance = i32::from_le_bytes([a, b, c, d]);
         // The bytes of `call *disp32(%reg)` or of some constant can look the same, but then the target is nowhere.
-        if text.read(address.wrapping_add_signed(distance.into()), &mut [0]) == 1 || !ends_in_indirect_call(bytes) {
+        if !ends_in_indirect_call(bytes) || text.read(address.wrapping_add_signed(distance.into()), &mut [0]) == 1 {
             return Call::Direct(distance);
         }
     }
