@@ -96,6 +96,7 @@ extern "C" fn note(signal: u32, info: u64) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
+#[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would take much of the 512-byte stack")]
 extern "C" fn start_log(key: u64) -> u32 {
     static EMPTY: FaultLog =
         FaultLog { count: 0, faults: [Fault { signal: 0, code: 0, address: 0, pc: 0, sp: 0, time: 0 }; 4] };

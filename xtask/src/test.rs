@@ -135,7 +135,7 @@ fn lint() -> Result<()> {
     done"#;
     Command::new("sh").args(["-ec", go]).current_dir(shell::workspace()).run()?;
     Command::new("flake8")
-        .args(["--max-line-length=120", "profiler-daemon", "xtask"])
+        .args(["--max-line-length=120", "--extend-exclude=node_modules", "profiler-daemon", "xtask"])
         .current_dir(shell::workspace())
         .run()?;
     let scripts = "grep -rlIZ '^#!/bin/.*sh$' .ci deploy profiler-daemon/fuzz xtask | xargs -0 shellcheck";

@@ -6,6 +6,7 @@ mod history;
 mod meter;
 mod spread;
 mod standing;
+mod traffic;
 
 use std::env;
 use std::path::PathBuf;
@@ -26,6 +27,8 @@ enum Part {
     Standing,
     /// Queries on a generated week, and on ten
     History,
+    /// What a node pushes
+    Traffic,
 }
 
 #[derive(clap::Args)]
@@ -65,6 +68,9 @@ pub fn bench(options: &Options) -> Result<()> {
     }
     if is_wanted(Part::History) {
         step("History", || history::run(&profilerd))?;
+    }
+    if is_wanted(Part::Traffic) {
+        step("Traffic", || traffic::run(&profilerd))?;
     }
     Ok(())
 }
