@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn a_full_profile_keeps_every_sample_and_its_hot_stacks() {
         const LIMIT: usize = 200_000;
-        let mut profile = Profile::with_limit(1, LIMIT);
+        let mut profile = Profile::with_limit(10_000_000, LIMIT);
         let server = process(1, "server");
         for turn in 0..5_000 {
             let job = process(100 + turn, "job");

@@ -75,7 +75,8 @@ fn together_they_name_everything_and_each_is_needed() {
         probes.map(|(comm, frame)| stacks.of(comm).with(frame).samples() > 0)
     };
     assert_eq!(named_without(""), [true, true, true]);
-    assert!(!named_without("SYS_PTRACE")[0]);
+    // Newer kernels show mappings to `CAP_PERFMON`, so a file that has a path in our own root may still be found.
+    assert!(!named_without("SYS_PTRACE")[1]);
     assert!(!named_without("DAC_READ_SEARCH")[0]);
     assert_eq!(named_without("CHECKPOINT_RESTORE"), [true, false, true]);
     // Only a host that is set up to show the kernel's addresses to everybody does without it.

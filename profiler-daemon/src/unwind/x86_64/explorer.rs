@@ -37,7 +37,7 @@ pub enum Doubt {
 pub struct Path {
     pc: u64,
     pub machine: Machine,
-    /// The stack pointer at the last call that was passed, unless it has been set afresh.
+    /// The stack pointer at the call after which the path may have left its function, or else at the last call.
     pub at_call: Option<Chain>,
     /// Whether that call was followed by what could be the start of another function.
     pub may_have_left: bool,
@@ -110,7 +110,10 @@ impl<'a> Explorer<'a> {
         let next = self.decode(path.pc).unwrap_or_default();
         let is_padding = next.mnemonic() == Mnemonic::Nop && (next.len() > 1 || next.next_ip().is_multiple_of(16));
         let may_be_start = is_padding || next.mnemonic() == Mnemonic::Endbr64 || path.pc.is_multiple_of(16);
-        (path.at_call, path.may_have_left) = (path.machine.get(SP), may_be_start);
+        // The function that the path may have run into makes calls of its own.
+        if !path.may_have_left || path.at_call.zip(path.machine.get(SP)).and_then(|(at, sp)| at.above(sp)).is_none() {
+            (path.at_call, path.may_have_left) = (path.machine.get(SP), may_be_start);
+        }
         if next.mnemonic() == Mnemonic::Int3 {
             return;
         }
