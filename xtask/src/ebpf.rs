@@ -56,7 +56,9 @@ fn install_linker() -> Result<()> {
     if output("bpf-linker", &["--version"]).is_ok() {
         return Ok(());
     }
-    shell::cargo(&["install", "bpf-linker", "--locked", "--version", LINKER_VERSION]).run()
+    // LLVM does its work, so optimising the linker itself would only make this wait longer.
+    let mut install = shell::cargo(&["install", "bpf-linker", "--locked", "--debug", "--version", LINKER_VERSION]);
+    install.env("CARGO_PROFILE_DEV_DEBUG", "false").run()
 }
 
 /// The sources of `core`, which has no build for this target. They come from rustup, or else from conda-forge.

@@ -54,7 +54,7 @@ pub fn run(profilerd: &Path, rounds: usize) -> Result<()> {
     println!("| All {cores} cores busy: % of the host | {share:.2} |\n| All cores busy: MiB | {memory} |");
     daemon.stop()?;
 
-    let replay = format!("rm -rf data; exec '{}' replay data --frequency 9999", profilerd.display());
+    let replay = format!("rm -rf data; exec '{}' replay data --frequency 9999 --log-level error", profilerd.display());
     let throughput = |_| anyhow::Ok(meter.script(PROFILER, &replay).stdout(Stdio::piped()).read()?.parse::<f64>()?);
     println!("| Replayed samples a CPU second | {} |", (0..rounds).map(throughput).collect::<Result<Spread>>()?);
     meter.stop(WORKLOAD)?;

@@ -1,27 +1,30 @@
 //! Gathers what the pipeline gives, and tells the user about it at the end.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::export;
-use crate::model::{CrashReport, Profile, Slice};
+use crate::model::{CrashReport, ProcessId, ProcessInfo, Profile, Slice};
 use crate::pipeline::{Sink, Totals};
 
 /// Rows in the table of the hottest functions.
 const SUMMARY_ROWS: usize = 10;
 /// A crash loop would otherwise bury the summary.
 const MAX_CRASHES: usize = 20;
+/// So would a build that runs many programs with generated code.
+const MAX_HINTS: usize = 10;
 
 #[derive(Clone)]
 pub struct Recording(Arc<Mutex<Recorded>>);
 
 pub struct Recorded {
     pub profile: Profile,
-    /// Each hint, with the first program that it was for.
-    hints: BTreeMap<String, String>,
+    /// The processes whose newest description has a hint. Java's is withdrawn when it writes its map at exit.
+    hinted: HashMap<ProcessId, Arc<ProcessInfo>>,
     crashes: Vec<CrashReport>,
     further_crashes: u64,
 }
@@ -42,9 +45,10 @@ impl Sink for Recording {
         let mut recorded = self.0.lock();
         recorded.profile.add(&slice);
         for process in slice.stacks.iter().map(|count| &count.process) {
-            if let Some(hint) = process.hint.as_ref().filter(|hint| !recorded.hints.contains_key(*hint)) {
-                recorded.hints.insert(hint.clone(), process.comm.clone());
-            }
+            match process.hint {
+                Some(_) => recorded.hinted.insert(process.id, process.clone()),
+                None => recorded.hinted.remove(&process.id),
+            };
         }
     }
 
@@ -60,7 +64,12 @@ impl Sink for Recording {
 
 impl Recorded {
     fn new(period_nanos: u64) -> Self {
-        Self { profile: Profile::new(period_nanos), hints: BTreeMap::new(), crashes: Vec::new(), further_crashes: 0 }
+        Self {
+            profile: Profile::new(period_nanos),
+            hinted: HashMap::default(),
+            crashes: Vec::new(),
+            further_crashes: 0,
+        }
     }
 
     pub fn report(&self, totals: Totals, written_to: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
@@ -75,7 +84,8 @@ impl Recorded {
         if totals.lost > 0 {
             writeln!(out, "{} of {} samples were lost; a lower --frequency loses fewer.", totals.lost, totals.taken)?;
         }
-        for (hint, comm) in &self.hints {
+        let hints: BTreeSet<_> = self.hinted.values().filter_map(|it| Some((&it.comm, it.hint.as_ref()?))).collect();
+        for (comm, hint) in hints.into_iter().take(MAX_HINTS) {
             writeln!(out, "Hint for {}: {hint}", export::printable(comm))?;
         }
         written_to.map_or(Ok(()), |place| writeln!(out, "Wrote {place}"))

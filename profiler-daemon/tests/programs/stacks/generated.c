@@ -52,7 +52,8 @@ int main(int argc, char **argv) {
     sprintf(map, "/tmp/perf-%d.map", getpid());
     CASE("map", append(map, "old"); first(); append(map, "new"); second());
     CASE("dump", dump("old"); first(); dump("new"); second());
-    CASE("at-exit", first(); append(map, "late"));
+    // For over a second, in which the profiler passes on some of its samples.
+    CASE("at-exit", for (int i = 0; i < 5; i++) first(); append(map, "late"));
     CASE("many-names", name_much());
     CASE("none", first());
     CASE("stale", append(map, "wrong"); utimensat(AT_FDCWD, map, (struct timespec[2]){{1}, {1}}, 0); first());
