@@ -36,13 +36,15 @@ pub struct CpuBudget {
     rate: f64,
     /// In seconds' worth of budget. Below 0 it is a debt.
     savings: f64,
+    /// Whether the log's last word is that the rate is held down. Near the budget, the rate dips every few seconds.
+    is_reported: bool,
 }
 
 impl CpuBudget {
     pub fn new(share: Option<f64>, frequency: u32) -> Self {
         RATE.set(frequency.into());
         LazyLock::force(&THROTTLED);
-        Self { share, full_rate: frequency.into(), rate: frequency.into(), savings: SAVED_SECONDS }
+        Self { share, full_rate: frequency.into(), rate: frequency.into(), savings: SAVED_SECONDS, is_reported: false }
     }
 
     /// Whether there is a budget at all.
@@ -57,6 +59,9 @@ impl CpuBudget {
             THROTTLED.inc_by(seconds.round() as u64);
         }
         self.savings = (self.savings + (1.0 - load) * seconds).clamp(-SAVED_SECONDS, SAVED_SECONDS);
+        if self.savings >= SAVED_SECONDS / 2.0 && self.rate == self.full_rate && std::mem::take(&mut self.is_reported) {
+            tracing::info!("within the CPU budget again, and sampling at {} Hz", self.rate);
+        }
         let aim = AIM + REPAYMENT * self.savings.min(0.0) / SAVED_SECONDS;
         let least = if self.savings > 0.0 { 1.0 } else { STEP.0 };
         let floor = MIN_HERTZ.min(self.full_rate);
@@ -65,10 +70,8 @@ impl CpuBudget {
         if !is_worthwhile || rate == self.rate {
             return None;
         }
-        if self.rate == self.full_rate {
+        if !std::mem::replace(&mut self.is_reported, true) {
             tracing::info!("over the CPU budget, so sampling slows down; samples are weighted to make up for it");
-        } else if rate == self.full_rate {
-            tracing::info!("within the CPU budget again, and sampling at {rate} Hz");
         }
         self.rate = rate;
         RATE.set(rate);
