@@ -1,4 +1,4 @@
-//! What a guest finds on its disks.
+//! What a guest finds on its disk.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,9 @@ use crate::tools;
 /// What the guest has besides Debian's essential packages.
 const PACKAGES: &str = "containerd,containernetworking-plugins,curl,dbus,gcc,iproute2,kmod,libc6-dev,openssl,passwd,\
                         procps,python3,systemd";
+
+/// The size that [`BOOTSTRAP`] gives the file system, and that `guest/boot-tests` skips.
+const FILE_SYSTEM_BYTES: u64 = 6 << 30;
 
 /// Runs as root. The guest's packages come from wherever this host gets Debian's.
 const BOOTSTRAP: &str = r#"
@@ -40,6 +43,14 @@ pub fn debian() -> Result<PathBuf> {
         fs::rename(directory.join("partial"), &disk)?;
     }
     Ok(disk)
+}
+
+/// Puts an archive after the file system. A second disk would not do: Linux 6.12 numbers disks in the order of a race.
+pub fn set_payload(disk: &Path, archive: &Path) -> Result<()> {
+    let mut disk = fs::OpenOptions::new().append(true).open(disk)?;
+    disk.set_len(FILE_SYSTEM_BYTES)?;
+    std::io::copy(&mut fs::File::open(archive)?, &mut disk)?;
+    Ok(())
 }
 
 /// Builds profilerd's image from `root`, and one with `spin` and busybox, as OCI archives in `directory`.

@@ -145,6 +145,7 @@ fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Res
 
     let boot = "root=/dev/nvme0n1 rootwait rw init=/boot-tests systemd.unit=tests.service systemd.show_status=error";
     let mut guest = Guest::new(&kernel, options.accel, "4G", boot);
-    guest.attach_disks(&[&root, &payload]);
+    disk::set_payload(&root, &payload)?;
+    guest.attach_disk(&root);
     guest.run(Duration::from_secs(3600))
 }

@@ -39,14 +39,11 @@ impl Guest {
         Self { qemu }
     }
 
-    /// They become /dev/nvme0n1 and so on, which these kernels need no module for. Writes are thrown away.
-    pub fn attach_disks(&mut self, disks: &[&Path]) {
-        self.qemu.args(["-device", "nvme,serial=profilerd"]);
-        for (number, disk) in (1..).zip(disks) {
-            let file = disk.to_string_lossy().replace(',', ",,");
-            self.qemu.arg("-drive").arg(format!("id=disk{number},file={file},format=raw,if=none,snapshot=on"));
-            self.qemu.arg("-device").arg(format!("nvme-ns,drive=disk{number},nsid={number}"));
-        }
+    /// It becomes /dev/nvme0n1, which these kernels need no module for. Writes are thrown away.
+    pub fn attach_disk(&mut self, disk: &Path) {
+        let file = disk.to_string_lossy().replace(',', ",,");
+        self.qemu.arg("-drive").arg(format!("id=disk,file={file},format=raw,if=none,snapshot=on"));
+        self.qemu.args(["-device", "nvme,serial=profilerd,drive=disk"]);
     }
 
     /// Succeeds if the guest reports exit status 0 within `limit`.

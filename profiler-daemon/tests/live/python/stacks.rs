@@ -48,7 +48,9 @@ pub fn check_shapes(python: &str) {
             && !stack.frames.iter().any(|frame| frame.starts_with("_PyEval_EvalFrameDefault"))
     });
     all.with("deep").assert_share(0.99, |stack| stack.frames[0] == "_start" && stack.has(&["<module>", "main"]));
-    assert_eq!(all.with("[python]").samples(), 0, "{:?}", all.with("[python]"));
+    // After a fork, a page is unmapped for the instant in which the kernel copies it.
+    let unnamed = all.with("[python]").filter(|stack| !stack.has(&["exc_page_fault"]));
+    assert_eq!(unnamed.samples(), 0, "{unnamed:?}");
 }
 
 #[test]
