@@ -68,6 +68,29 @@ fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
     }
 }
 
+/// Where the first of the rules that a function's instructions give puts the frame's end: a register and an offset.
+fn frame_end(code: &[u8], offset: u64, position: Position) -> (gimli::Register, i32) {
+    let program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (code, None)]);
+    match x86_64::exits_or_entries(&program, LEAF + offset, position)[0].1.cfa {
+        rule::Value::Chain(rule::Chain { base, loads: 0, offsets: [offset, ..] }) => (base, offset),
+        ref other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_loop_that_probes_a_frame_is_understood_at_its_branch() {
+    // lea -0x2000(%rsp),%r11; 1: sub $0x1000,%rsp; cmp %r11,%rsp; jne 1b; add $0x2000,%rsp; ret
+    let code = b"\x4c\x8d\x9c\x24\0\xe0\xff\xff\x48\x81\xec\0\x10\0\0\x4c\x39\xdc\x75\xf4\x48\x81\xc4\0\x20\0\0\xc3";
+    assert_eq!(frame_end(code, 18, Position::Interrupted), (gimli::X86_64::R11, 0x2008));
+}
+
+#[test]
+fn pushed_arguments_are_not_taken_for_a_prologue() {
+    // sub $0x18,%rsp; 12 nops; push %rax; push %rax; call *%rax; add $0x28,%rsp; jmp *(,%rax,8)
+    let code = [&b"\x48\x83\xec\x18"[..], &[0x90; 12], b"\x50\x50\xff\xd0\x48\x83\xc4\x28\xff\x24\xc5\0\0\0\0"];
+    assert_eq!(frame_end(&code.concat(), 20, Position::Return), (x86_64::SP, 0x30));
+}
+
 #[test]
 fn a_search_leaves_a_gap_unless_the_call_provably_leads_there() {
     // push %rax; jmp .

@@ -38,6 +38,15 @@ pub fn pushed_since_frame_pointer(text: &dyn Text, pc: u64) -> Option<i64> {
     (prologue.peek()?.ip() == behind as u64 && prologue.any(|it| is_push(&it))).then_some(8 * pushed as i64)
 }
 
+/// The comparison of the stack pointer with a register that ends at `pc`, as in a loop that probes a large frame.
+pub fn stack_comparison(text: &dyn Text, pc: u64) -> Option<Instruction> {
+    let mut bytes = [0; 3];
+    text.read(pc.checked_sub(bytes.len() as u64)?, &mut bytes);
+    let before = Decoder::new(64, &bytes, DecoderOptions::NONE).decode();
+    let has_stack_pointer = [before.op0_register(), before.op1_register()].contains(&Register::RSP);
+    (before.mnemonic() == Mnemonic::Cmp && has_stack_pointer).then_some(before)
+}
+
 /// The bytes that lie on top of the return address at `jump`. Only the PLT's jump to the lazy binder has any: the
 /// symbol's index, and the word from the GOT slot just below the one that it jumps through.
 pub fn pushed_for_resolver(text: &dyn Text, jump: &Instruction) -> i64 {

@@ -5,6 +5,8 @@
 
 use std::ops::ControlFlow;
 
+use iced_x86::InstructionInfoFactory;
+
 use super::explorer::{Doubt, Explorer, Path, Stop};
 use super::machine::{Machine, is_real};
 use super::{CALLEE_SAVED, FP, PC, SP, lead_in};
@@ -37,6 +39,9 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
         && let Some(pushed) = lead_in::pushed_since_frame_pointer(text, pc)
     {
         machine.set(FP, Chain::of(SP).plus(pushed));
+    }
+    if let Some(comparison) = lead_in::stack_comparison(text, pc).filter(|_| position == Position::Interrupted) {
+        machine.run(&comparison, &mut InstructionInfoFactory::new());
     }
     let mut explorer = Explorer::new(text, pc, machine);
     explorer.guesses = true;
@@ -75,18 +80,24 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
 }
 
 /// [`exits`], for compiled code. Where no path leaves the function, as in a `main` that ends in `exit`, the paths that
-/// lead to `pc` from what look like prologues are offered first.
+/// lead to `pc` from what look like prologues are offered first, and before all those that agree with a way out.
 pub fn exits_or_entries(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
     let exits = exits(text, pc, position);
     if exits.iter().any(|(confidence, _)| *confidence != Confidence::Doubtful) {
         return exits;
     }
     let entered = lead_in::function_starts(text, pc).into_iter().filter_map(|start| reach(text, start, pc).ok());
-    let mut found: Vec<_> = entered.map(|rule| (Confidence::Doubtful, rule)).collect();
+    // What pushes a call's arguments looks like a prologue too. Its frame is too small, and ends in stale words.
+    let mut found: Vec<_> = entered.filter(has_room_for_return).map(|rule| (Confidence::Doubtful, rule)).collect();
+    found.sort_by_key(|(_, rule)| !exits.iter().any(|(_, exit)| exit.cfa == rule.cfa));
     found.dedup();
     found.truncate(MAX_EXITS);
     found.extend(exits);
     found
+}
+
+fn has_room_for_return(rule: &Rule) -> bool {
+    !matches!(rule.cfa, Value::Chain(cfa) if cfa.above(Chain::of(SP)).is_some_and(|size| size < 8))
 }
 
 /// How `path` leaves the function at `stop`, if it does.

@@ -65,6 +65,9 @@ fn the_service_account_is_enough_to_label_and_exclude_pods_through_an_outage() {
     let labels = &daemon.wait_for_process("comm=listed&namespace=shop&pod=web-listed&container=app")["labels"];
     assert_eq!((&labels["workload_kind"], &labels["workload"]), (&json!("Deployment"), &json!("web")));
 
+    let discarded = || daemon.metrics().sum(r#"profilerd_samples_lost_total{reason="excluded"}"#);
+    assert_eq!(discarded(), 0.0);
+
     let watch_up = || daemon.metrics().sum("profilerd_kubernetes_watch_up") == 1.0;
     let (outage, watched) = (node.create_pod("shop", "web-outage"), node.create_pod("shop", "web-watched"));
     let _watched = node.run(&watched, "watched");
@@ -83,5 +86,6 @@ fn the_service_account_is_enough_to_label_and_exclude_pods_through_an_outage() {
     wait_until("the deletion to be seen", || watch_up() && daemon.metrics().sum("profilerd_kubernetes_pods") == 4.0);
 
     assert_eq!(daemon.stacks("comm=secret").samples(), 0);
-    assert_eq!(daemon.metrics().sum(r#"profilerd_samples_lost_total{reason="excluded"}"#), 0.0);
+    // A new pod may be sampled until its cgroup is found. The excluded one, which never rests, would give thousands.
+    assert!(discarded() < 100.0);
 }
