@@ -13,8 +13,8 @@ use crate::shell::Checked;
 /// The last two have stacks of the same depth, one in C and one mostly in Python.
 pub const WORKLOADS: [&str; 6] = ["redis", "python", "rustc", "storm", "c-chain", "python-chain"];
 const RATES: [u32; 2] = [99, 997];
-/// The outermost frames of whole stacks, as perf names them. It often stops at `main`'s caller, which will do.
-const ROOTS: [&str; 6] = ["__libc_start_call_main", "_start", "_dl_start_user", "clone", "clone3", "start_thread"];
+/// The outermost frames of whole stacks, as perf names them.
+const ROOTS: [&str; 5] = ["_start", "_dl_start_user", "clone", "clone3", "start_thread"];
 
 #[derive(Clone, Copy)]
 struct Run {
