@@ -16,7 +16,7 @@ use super::db::{FileId, floor, nanos, timestamp, value};
 use super::error::{Error, Result};
 use crate::model::Profile;
 
-/// What one query may read, in stored bytes. It takes a few seconds.
+/// What one query may read, in stored bytes. The default retention of a busy host fits well within it.
 const MAX_QUERY_BYTES: u64 = 512 << 20;
 
 /// A stretch of time.
