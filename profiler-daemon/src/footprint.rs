@@ -1,5 +1,6 @@
 //! What the daemon and its symbolizer take: measures that are cheap enough for every second, and ways to take less.
 
+use std::io;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -39,6 +40,19 @@ pub fn exempt_this_thread() {
     thread_local!(static BOOKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
     let used = nanos_on(ClockId::ThreadCPUTime);
     EXEMPT_NANOS.fetch_add(used.saturating_sub(BOOKED.replace(used)), Ordering::Relaxed);
+}
+
+/// Runs two halves of a query side by side. The thread of the first is exempt, as the caller's will be.
+pub fn side_by_side<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> io::Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().name("query".into()).spawn_scoped(scope, || {
+            let answer = first();
+            exempt_this_thread();
+            answer
+        })?;
+        let answer = second();
+        Ok((helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), answer))
+    })
 }
 
 /// The CPU time so far. It falls when time is exempted.

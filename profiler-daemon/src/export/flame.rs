@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::functions::{self, Row};
 use super::tree::{CallTree, Extent, Style};
+use crate::footprint;
 use crate::model::Outcome;
 
 #[derive(Serialize)]
@@ -106,6 +107,15 @@ pub fn difference_json(tree: &CallTree, rows: usize, out: &mut impl Write) -> io
 
 /// Writes every function's totals, and the `most` widest nodes. The others count towards their callers.
 pub fn flame_json(tree: &CallTree, most: usize, out: &mut dyn Write) -> io::Result<()> {
+    let (rows, (paths, nodes)) = footprint::side_by_side(|| functions::rows(tree), || widest_nodes(tree, most))?;
+    let table = Table::new(tree, &rows?, nodes.parent.len() < tree.nodes.len());
+    let mut out = io::BufWriter::with_capacity(64 << 10, out);
+    serde_json::to_writer(&mut out, &Flame { table, paths, nodes })?;
+    out.flush()
+}
+
+/// The columns, and the paths of files and modules that they refer to.
+fn widest_nodes(tree: &CallTree, most: usize) -> (Vec<&str>, Nodes) {
     let (mut paths, mut path_index) = (vec![""], HashMap::default());
     let mut path_number = |path| match path {
         None => 0,
@@ -115,23 +125,26 @@ pub fn flame_json(tree: &CallTree, most: usize, out: &mut dyn Write) -> io::Resu
         }),
     };
     let (mut nodes, mut numbers) = (Nodes::default(), vec![0; tree.nodes.len()]);
+    let mut sources = vec![None; tree.places.len()];
     for (number, (node, kept)) in tree.nodes.iter().zip(tree.widest(most)).enumerate() {
         let Some((own, base)) = kept else { continue };
-        let place = &tree.places[node.place as usize];
-        let module = place.source.as_ref().and_then(|(location, _)| location.module.as_ref());
+        let [function, file, line, module] = *sources[node.place as usize].get_or_insert_with(|| {
+            let place = &tree.places[node.place as usize];
+            let file = path_number(place.line().and_then(|line| line.file.as_deref()));
+            let module = place.source.as_ref().and_then(|(location, _)| location.module.as_ref());
+            let module = path_number(module.map(|module| module.path.as_str()));
+            [place.function, file, place.line().map_or(0, |line| line.line), module]
+        });
         numbers[number] = nodes.parent.len() as u32;
         nodes.parent.push(numbers[node.parent as usize]);
-        nodes.function.push(place.function);
-        nodes.file.push(path_number(place.line().and_then(|line| line.file.as_deref())));
-        nodes.line.push(place.line().map_or(0, |line| line.line));
-        nodes.module.push(path_number(module.map(|module| module.path.as_str())));
+        nodes.function.push(function);
+        nodes.file.push(file);
+        nodes.line.push(line);
+        nodes.module.push(module);
         nodes.self_micros.push(own.cpu_nanos / 1_000);
         nodes.base_self_micros.extend(tree.baseline.map(|_| (tree.scaled(base.cpu_nanos) / 1e3) as u64));
     }
-    let table = Table::new(tree, &functions::rows(tree)?, nodes.parent.len() < tree.nodes.len());
-    let mut out = io::BufWriter::with_capacity(64 << 10, out);
-    serde_json::to_writer(&mut out, &Flame { table, paths, nodes })?;
-    out.flush()
+    (paths, nodes)
 }
 
 /// A profile's totals and its hottest stacks, each from its root.

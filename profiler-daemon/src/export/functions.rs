@@ -24,7 +24,7 @@ pub fn rows(tree: &CallTree) -> io::Result<Vec<Row>> {
     let mut rows: Vec<Row> = (0..tree.functions.len()).map(|function| Row { function, ..Row::default() }).collect();
     // For each function, the depth and node of its last call that was not within another call of it.
     let mut outermost = vec![(0, 0); rows.len()];
-    tree.walk(|path| {
+    tree.walk_in_order(1..tree.nodes.len() as u32, |path| {
         let (depth, node) = (path.len() - 1, path[path.len() - 1]);
         let function = tree.function_number(node);
         let row = &mut rows[function];

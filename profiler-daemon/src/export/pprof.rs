@@ -1,14 +1,15 @@
 //! The pprof format (`perftools.profiles.Profile`). Its repeated fields are written one item at a time, so that a
 //! large profile is never held twice.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use crate::model::{Entry, FrameKind, Module, Profile};
+use crate::footprint;
+use crate::model::{Count, Counted, FrameKind, Module, Profile};
 
 /// The messages, with the fields that we set.
 pub mod proto {
@@ -118,18 +119,29 @@ pub mod proto {
     }
 }
 
+/// What comes before each of a profile's samples: field 2, with a length.
+const SAMPLE_KEY: u8 = 2 << 3 | 2;
+/// What a pipe holds.
+const PIPE_BYTES: usize = 64 << 10;
+/// Locations that are encoded at one time.
+const LOCATIONS_AT_ONCE: usize = 256;
+
+/// Encoding and compressing take about as long as each other, so they run side by side.
 pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
-    let mut gzip = BufWriter::with_capacity(64 << 10, GzEncoder::new(out, Compression::fast()));
-    let mut writer = Writer { out: &mut gzip, part: proto::Profile::default(), strings: HashMap::default() };
-    writer.header(profile);
-    writer.locations(profile)?;
-    let mut entries: Vec<Entry<'_>> = profile.entries().collect();
-    entries.sort_unstable_by_key(|entry| (entry.process.id, entry.stack, entry.outcome));
-    for entry in entries {
-        writer.sample(profile, entry)?;
-    }
-    writer.emit()?;
-    gzip.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+    let (plain, sink) = io::pipe()?;
+    let encode = || {
+        let out = BufWriter::with_capacity(PIPE_BYTES, sink);
+        let mut writer = Writer { out, part: proto::Profile::default(), strings: HashMap::default() };
+        writer.header(profile);
+        writer.locations(profile)?;
+        writer.samples(profile)?;
+        writer.out.flush()
+    };
+    let mut gzip = GzEncoder::new(out, Compression::fast());
+    let compress = || io::copy(&mut BufReader::with_capacity(PIPE_BYTES, plain), &mut gzip);
+    let (encoded, compressed) = footprint::side_by_side(encode, compress)?;
+    compressed.and(encoded)?;
+    gzip.finish().map(drop)
 }
 
 /// Protobuf messages that follow one another are one message, with their repeated fields joined.
@@ -165,10 +177,9 @@ impl<'a, W: Write> Writer<'a, W> {
 
     /// pprof takes the first mapping for the program, so executables come first, the busiest before the others.
     fn mappings(&mut self, profile: &'a Profile) -> HashMap<&'a Module, u64> {
-        let mut programs = HashMap::<&str, u64>::default();
-        for entry in profile.entries() {
-            let samples = programs.entry(&entry.process.exe).or_default();
-            *samples = samples.saturating_add(entry.count.samples);
+        let mut programs = HashMap::<&str, Count>::default();
+        for (series, counts) in profile.counts.by_series() {
+            *programs.entry(&profile.series.get(series).1.exe).or_default() += counts.iter().sum();
         }
         let mut limits = HashMap::<&Module, (bool, u64)>::default();
         for location in profile.stacks.locations() {
@@ -179,7 +190,8 @@ impl<'a, W: Write> Writer<'a, W> {
         }
         let mut modules: Vec<_> = limits.into_iter().collect();
         modules.sort_unstable_by_key(|&(module, (is_kernel, _))| {
-            (std::cmp::Reverse(programs.get(&*module.path)), is_kernel, &module.path, &module.build_id)
+            let samples = programs.get(&*module.path).map(|count| count.samples);
+            (std::cmp::Reverse(samples), is_kernel, &module.path, &module.build_id)
         });
         let numbered = modules.into_iter().zip(1..).map(|((module, (_, memory_limit)), id)| {
             let mapping = proto::Mapping {
@@ -214,14 +226,46 @@ impl<'a, W: Write> Writer<'a, W> {
             let line = lines.collect();
             let mapping_id = location.module.as_deref().and_then(|module| mappings.get(module)).copied().unwrap_or(0);
             self.part.location.push(proto::Location { id, mapping_id, address: location.offset, line });
-            self.emit()?;
+            if self.part.location.len() == LOCATIONS_AT_ONCE {
+                self.emit()?;
+            }
         }
         Ok(())
     }
 
-    fn sample(&mut self, profile: &Profile, entry: Entry<'a>) -> io::Result<()> {
-        let process = entry.process;
-        let own = [("comm", &*process.comm), ("exe", &process.exe), ("thread", entry.thread)];
+    /// A sample is joined from three parts, of which the stack and the labels are each encoded once.
+    fn samples(&mut self, profile: &'a Profile) -> io::Result<()> {
+        let labels: Vec<_> =
+            (0..profile.series.all().len() as u32).map(|series| self.labels(profile, series)).collect();
+        self.emit()?;
+        let mut counts: Vec<&Counted> = profile.counts.all().iter().collect();
+        counts.sort_by_key(|counted| counted.stack);
+        let (mut frames, mut values) = (proto::Sample::default(), proto::Sample::default());
+        let (mut head, mut body) = (vec![SAMPLE_KEY], Vec::new());
+        for of_stack in counts.chunk_by(|a, b| a.stack == b.stack) {
+            frames.location_id.clear();
+            frames.location_id.extend(profile.stacks.walk(of_stack[0].stack).map(|location| u64::from(location) + 1));
+            body.clear();
+            frames.encode(&mut body)?;
+            let stack_length = body.len();
+            for &&Counted { series, count, .. } in of_stack {
+                values.value.clear();
+                values.value.extend([count.samples, count.cpu_nanos]);
+                body.truncate(stack_length);
+                values.encode(&mut body)?;
+                body.extend(&labels[series as usize]);
+                head.truncate(1);
+                prost::encode_length_delimiter(body.len(), &mut head)?;
+                self.out.write_all(&head)?;
+                self.out.write_all(&body)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn labels(&mut self, profile: &'a Profile, series: u32) -> Vec<u8> {
+        let (series, process) = profile.series.get(series);
+        let own = [("comm", &*process.comm), ("exe", &process.exe), ("thread", &series.thread)];
         let texts = own.into_iter().chain(process.labels.iter().map(|(&key, value)| (key, value.as_str())));
         let mut label: Vec<proto::Label> = texts
             .filter(|(_, text)| !text.is_empty())
@@ -230,11 +274,6 @@ impl<'a, W: Write> Writer<'a, W> {
         if process.pid != 0 {
             label.push(proto::Label { key: self.string("pid"), text: 0, number: process.pid.into() });
         }
-        self.part.sample.push(proto::Sample {
-            location_id: profile.stacks.walk(entry.stack).map(|location| u64::from(location) + 1).collect(),
-            value: vec![entry.count.samples, entry.count.cpu_nanos],
-            label,
-        });
-        self.emit()
+        proto::Sample { label, ..proto::Sample::default() }.encode_to_vec()
     }
 }

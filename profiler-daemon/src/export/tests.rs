@@ -1,3 +1,5 @@
+//! Each format, read back.
+
 use std::io::Read;
 
 use prost::Message;

@@ -172,7 +172,7 @@ impl CallTree {
 
     /// Visits every node but the first, callers before callees and in the order of their names.
     /// `visit` gets the nodes from a process's down to the one visited.
-    pub(super) fn walk(&self, mut visit: impl FnMut(&[usize]) -> io::Result<()>) -> io::Result<()> {
+    pub(super) fn walk(&self, visit: impl FnMut(&[usize]) -> io::Result<()>) -> io::Result<()> {
         let mut by_name: Vec<usize> = (0..self.functions.len()).collect();
         by_name.sort_unstable_by_key(|&function| &self.functions[function]);
         let mut ranks = vec![0; by_name.len()];
@@ -180,9 +180,17 @@ impl CallTree {
         let mut order: Vec<(u32, u32)> =
             (1..self.nodes.len()).map(|node| (ranks[self.function_number(node)], node as u32)).collect();
         order.sort_unstable();
+        self.walk_in_order(order.into_iter().map(|(_, node)| node), visit)
+    }
 
+    /// The same, with a node's callees as they come in `order`, which has every node but the first.
+    pub(super) fn walk_in_order(
+        &self,
+        order: impl DoubleEndedIterator<Item = u32>,
+        mut visit: impl FnMut(&[usize]) -> io::Result<()>,
+    ) -> io::Result<()> {
         let (mut first_child, mut next_sibling) = (vec![0; self.nodes.len()], vec![0; self.nodes.len()]);
-        for (_, node) in order.into_iter().rev() {
+        for node in order.rev() {
             let parent = self.nodes[node as usize].parent as usize;
             next_sibling[node as usize] = std::mem::replace(&mut first_child[parent], node);
         }
@@ -204,6 +212,7 @@ impl CallTree {
 struct Builder {
     tree: CallTree,
     function_index: HashMap<Function, u32>,
+    /// By parent and function, but for those that directly follow their parents.
     children: HashMap<(u32, u32), u32>,
 }
 
@@ -230,9 +239,17 @@ impl Builder {
     }
 
     fn child(&mut self, parent: u32, place: u32) -> u32 {
-        *self.children.entry((parent, self.tree.places[place as usize].function)).or_insert_with(|| {
-            self.tree.nodes.push(Node { parent, place, ..Node::default() });
-            self.tree.nodes.len() as u32 - 1
+        let (CallTree { nodes, places, .. }, next) = (&mut self.tree, parent as usize + 1);
+        let (new, function) = (Node { parent, place, ..Node::default() }, places[place as usize].function);
+        if next == nodes.len() {
+            nodes.push(new);
+        }
+        if nodes[next].parent == parent && places[nodes[next].place as usize].function == function {
+            return parent + 1;
+        }
+        *self.children.entry((parent, function)).or_insert_with(|| {
+            nodes.push(new);
+            nodes.len() as u32 - 1
         })
     }
 
@@ -251,21 +268,19 @@ impl Builder {
 
     fn add(&mut self, profile: &Profile, side: impl Fn(&mut Node) -> &mut Count) -> Extent {
         let places = self.places_of(profile);
-        let roots = profile.series.processes().iter().map(|process| {
-            let name = if process.comm.is_empty() { "[unnamed]" } else { &process.comm };
-            self.place(Function { name: name.into(), style: Style::Process }, None)
-        });
-        let roots: Vec<u32> = roots.collect();
         let mut extent = Extent { start: profile.start, end: profile.end, ..Extent::default() };
-        let mut entries = Vec::with_capacity(profile.counts.len());
-        for (&(series, stack), &count) in &profile.counts {
-            let (series, _) = profile.series.get(series);
-            entries.push((self.child(0, roots[series.process as usize]), stack, weighted(count, profile.period_nanos)));
-            extent.total += count;
+        let mut entries = Vec::with_capacity(profile.counts.all().len());
+        for (series, counts) in profile.counts.by_series() {
+            let (series, process) = profile.series.get(series);
+            let name = if process.comm.is_empty() { "[unnamed]" } else { &process.comm };
+            let place = self.place(Function { name: name.into(), style: Style::Process }, None);
+            let (root, total): (u32, Count) = (self.child(0, place), counts.iter().sum());
+            entries.extend(counts.iter().map(|it| (root, it.stack, weighted(it.count, profile.period_nanos))));
+            extent.total += total;
             let outcome = &mut extent.outcomes[series.outcome as usize];
-            *outcome = outcome.saturating_add(count.samples);
+            *outcome = outcome.saturating_add(total.samples);
         }
-        entries.sort_unstable_by_key(|&(root, stack, count)| (root, Reverse(count.samples), stack));
+        entries.sort_by_key(|&(root, _, count)| (root, Reverse(count.samples)));
 
         // For each of the profile's stacks: the root that it was last followed under, and where it led.
         let stacks = profile.stacks.nodes();

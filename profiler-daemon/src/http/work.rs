@@ -65,7 +65,8 @@ fn too_many(message: String) -> Refusal {
     Refusal(StatusCode::TOO_MANY_REQUESTS, message)
 }
 
-type WriteBody = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()>>;
+/// It is not used up, so that what it holds is freed after the answer has ended.
+type WriteBody = Box<dyn Fn(&mut dyn Write) -> io::Result<()>>;
 
 /// An answer that is known to exist, but is not written yet.
 pub struct Answer {

@@ -1,5 +1,6 @@
 //! A named frame of a stack.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 /// What kind of code a frame ran.
@@ -54,7 +55,7 @@ impl Line {
 }
 
 /// One frame on a stack, with the functions that were inlined into it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
     /// What kind of code it is.
     pub kind: FrameKind,
@@ -64,6 +65,16 @@ pub struct Location {
     pub offset: u64,
     /// Never empty. The first is the frame's own function, and each further one is inlined into the one before.
     pub lines: Vec<Line>,
+}
+
+impl Hash for Location {
+    /// An address in a file all but settles the names, which are long.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &self.module {
+            Some(module) if self.offset != 0 => (self.offset, module).hash(state),
+            _ => self.lines.hash(state),
+        }
+    }
 }
 
 impl Location {

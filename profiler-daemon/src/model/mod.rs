@@ -12,13 +12,15 @@ mod series;
 mod shrink;
 mod slice;
 mod stack_table;
+mod tally;
 
 pub use address::{ElfAddress, FileOffset};
 pub use crash::{CrashFrame, CrashReport};
 pub use location::{FrameKind, Line, Location, Module};
 pub use outcome::{Outcome, Truncation};
 pub use process::{Labels, ProcessId, ProcessInfo, label};
-pub use profile::{Entry, Profile};
+pub use profile::Profile;
 pub use series::{Count, Series, SeriesTable};
 pub use slice::{Slice, StackCount, WINDOW};
 pub use stack_table::{Graft, StackId, StackNode, StackTable};
+pub use tally::{Counted, Tally};

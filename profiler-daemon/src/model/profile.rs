@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::{Count, FrameKind, Graft, Location, Outcome, ProcessInfo, SeriesTable, Slice, StackId, StackTable};
+use super::{
+    Count, Counted, FrameKind, Graft, Location, Outcome, ProcessInfo, SeriesTable, Slice, StackId, StackTable, Tally,
+};
 
 /// What a profile may keep, unless it is given another limit. It holds several hundred thousand distinct stacks.
 const DEFAULT_LIMIT: usize = 64 << 20;
@@ -38,8 +39,8 @@ pub struct Profile {
     pub stacks: StackTable,
     /// The series that `counts` refers to.
     pub series: SeriesTable,
-    /// By series and stack.
-    pub counts: HashMap<(u32, StackId), Count>,
+    /// A caller that adds to them directly follows that with [`Self::keep_within_limit`].
+    pub counts: Tally,
     pub(super) limit: usize,
     /// Frames with fewer samples than this were merged, the last time that it reached its limit.
     pub(super) rare_below: u64,
@@ -59,7 +60,7 @@ impl Profile {
             end: Timestamp::UNIX_EPOCH,
             stacks: StackTable::default(),
             series: SeriesTable::default(),
-            counts: HashMap::default(),
+            counts: Tally::default(),
             limit,
             rare_below: 0,
         }
@@ -79,11 +80,13 @@ impl Profile {
     /// Adds the samples of the processes and threads that `keep` accepts.
     pub fn add_selected(&mut self, slice: &Slice, keep: impl Fn(&ProcessInfo, &str) -> bool) {
         self.cover(slice.start, slice.end);
-        for seen in slice.stacks.iter().filter(|seen| seen.samples > 0 && keep(&seen.process, &seen.thread)) {
-            let series = self.series.intern(&seen.process, &seen.thread, seen.outcome);
-            let stack = self.stacks.intern(&seen.stack);
-            self.count(series, stack, Count { samples: seen.samples, cpu_nanos: seen.cpu_nanos });
-        }
+        let kept = slice.stacks.iter().filter(|seen| seen.samples > 0 && keep(&seen.process, &seen.thread));
+        let counts = kept.map(|seen| Counted {
+            series: self.series.intern(&seen.process, &seen.thread, seen.outcome),
+            stack: self.stacks.intern(&seen.stack),
+            count: Count { samples: seen.samples, cpu_nanos: seen.cpu_nanos },
+        });
+        self.counts.add(counts.collect());
         self.keep_within_limit();
     }
 
@@ -107,17 +110,13 @@ impl Profile {
     fn copy_from(&mut self, other: &Self, keep: impl Fn(&ProcessInfo) -> bool, show: impl Fn(&Location) -> bool) {
         let locations = other.stacks.locations();
         let mut graft = Graft::new(other.stacks.nodes(), locations.len());
-        for entry in other.entries().filter(|entry| keep(entry.process)) {
+        let counts = other.entries().filter(|entry| keep(entry.process)).map(|entry| {
             let series = self.series.intern(entry.process, entry.thread, entry.outcome);
             let shown = |number: usize| Some(&locations[number]).filter(|location| show(location)).cloned();
             let stack = graft.copy(entry.stack, &mut self.stacks, shown);
-            self.count(series, stack, entry.count);
-        }
-    }
-
-    /// Adds to one count. A caller that does so directly follows it with [`Self::keep_within_limit`].
-    pub fn count(&mut self, series: u32, stack: StackId, count: Count) {
-        *self.counts.entry((series, stack)).or_default() += count;
+            Counted { series, stack, count: entry.count }
+        });
+        self.counts.add(counts.collect());
     }
 
     fn cover(&mut self, start: Timestamp, end: Timestamp) {
@@ -126,9 +125,9 @@ impl Profile {
         self.end = self.end.max(end);
     }
 
-    /// Every distinct stack of every series, in no order.
+    /// Every distinct stack of every series.
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.counts.iter().map(|(&(series, stack), &count)| {
+        self.counts.all().iter().map(|&Counted { series, stack, count }| {
             let (series, process) = self.series.get(series);
             Entry { process, thread: &series.thread, outcome: series.outcome, stack, count }
         })
@@ -136,9 +135,7 @@ impl Profile {
 
     /// All of its samples.
     pub fn total(&self) -> Count {
-        let mut total = Count::default();
-        self.counts.values().for_each(|&count| total += count);
-        total
+        self.counts.all().iter().sum()
     }
 
     /// The time from its start to its end.
@@ -148,6 +145,6 @@ impl Profile {
 
     /// An estimate of the memory that it keeps alive.
     pub fn bytes(&self) -> usize {
-        self.stacks.bytes() + self.series.bytes() + self.counts.len() * 40
+        self.stacks.bytes() + self.series.bytes() + self.counts.all().len() * 40
     }
 }

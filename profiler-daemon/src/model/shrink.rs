@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use super::{FrameKind, Graft, Labels, Location, ProcessId, ProcessInfo, Profile, StackId};
+use super::{Counted, FrameKind, Graft, Labels, Location, ProcessId, ProcessInfo, Profile, StackId};
 
 /// Stands for inner frames that had too few samples to keep apart.
 const RARE_FRAMES: &str = "[rare frames]";
@@ -37,13 +37,14 @@ impl Profile {
         let kept = self.deepest_common_callers(threshold);
         let marker = small.stacks.location(&Arc::new(Location::named(FrameKind::Marker, RARE_FRAMES)));
         let mut graft = Graft::new(nodes, locations.len());
-        for (&(number, stack), &count) in &self.counts {
+        let counts = self.counts.all().iter().map(|&Counted { series: number, stack, count }| {
             let mut copy = graft.copy(kept[stack.index()], &mut small.stacks, |at| Some(locations[at].clone()));
             if kept[stack.index()] != stack {
                 copy = small.stacks.child(copy, marker);
             }
-            small.count(series[number as usize], copy, count);
-        }
+            Counted { series: series[number as usize], stack: copy, count }
+        });
+        small.counts = counts.collect();
         small
     }
 
@@ -51,7 +52,7 @@ impl Profile {
     fn deepest_common_callers(&self, threshold: u64) -> Vec<StackId> {
         let nodes = self.stacks.nodes();
         let mut totals = vec![0_u64; nodes.len()];
-        for (&(_, stack), count) in &self.counts {
+        for Counted { stack, count, .. } in self.counts.all() {
             totals[stack.index()] = totals[stack.index()].saturating_add(count.samples);
         }
         for (number, node) in nodes.iter().enumerate().skip(1).rev() {

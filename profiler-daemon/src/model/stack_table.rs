@@ -38,9 +38,11 @@ pub struct StackTable {
     locations: Vec<Arc<Location>>,
     /// Equal locations mostly arrive as one `Arc`, which saves hashing their names. `locations` keeps these alive.
     by_address: HashMap<usize, u32>,
-    by_value: HashMap<Arc<Location>, u32>,
+    /// Each number with its location's hash, so that the table grows without a look at the locations.
+    by_value: HashTable<(u64, u32)>,
     location_bytes: usize,
     nodes: Vec<StackNode>,
+    /// Most stacks directly follow their parents, and are found there. This has the others.
     node_index: HashTable<u32>,
     hasher: RandomState,
 }
@@ -50,7 +52,7 @@ impl Default for StackTable {
         Self {
             locations: Vec::new(),
             by_address: HashMap::default(),
-            by_value: HashMap::default(),
+            by_value: HashTable::new(),
             location_bytes: 0,
             nodes: vec![StackNode::default()],
             node_index: HashTable::new(),
@@ -75,16 +77,28 @@ impl StackTable {
         self.location_bytes + self.nodes.len() * 16
     }
 
+    /// Makes room for this many locations in all.
+    pub fn make_room(&mut self, locations: usize) {
+        let more = locations.saturating_sub(self.locations.len());
+        self.by_address.reserve(more);
+        self.by_value.reserve(more, |&(hash, _)| hash);
+    }
+
     /// Numbers a location.
     pub fn location(&mut self, location: &Arc<Location>) -> u32 {
         let address = Arc::as_ptr(location).addr();
-        if let Some(&known) = self.by_address.get(&address).or_else(|| self.by_value.get(location)) {
+        if let Some(&known) = self.by_address.get(&address) {
+            return known;
+        }
+        let hash = self.hasher.hash_one(location);
+        let is_same = |&(its_hash, known): &(u64, u32)| its_hash == hash && self.locations[known as usize] == *location;
+        if let Some(&(_, known)) = self.by_value.find(hash, is_same) {
             return known;
         }
         let number = self.locations.len() as u32;
         self.locations.push(location.clone());
         self.by_address.insert(address, number);
-        self.by_value.insert(location.clone(), number);
+        self.by_value.insert_unique(hash, (hash, number), |&(hash, _)| hash);
         // The locations of one function share its name, so each answers for a part of it.
         self.location_bytes += 128 + location.lines.iter().map(|line| 40 + line.function.len() / 4).sum::<usize>();
         number
@@ -94,6 +108,13 @@ impl StackTable {
     pub fn child(&mut self, parent: StackId, location: u32) -> StackId {
         let node = StackNode { parent, location };
         let Self { nodes, node_index, hasher, .. } = self;
+        let next = StackId(parent.0 + 1);
+        if next.index() == nodes.len() {
+            nodes.push(node);
+        }
+        if nodes[next.index()] == node {
+            return next;
+        }
         let hash = hasher.hash_one(node);
         if let Some(&known) = node_index.find(hash, |&number| nodes[number as usize] == node) {
             return StackId(known);

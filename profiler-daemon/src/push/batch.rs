@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::protocol::{Origin, Protocol, Source};
@@ -35,16 +34,11 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(profile: &'a Profile, protocol: Protocol, origin: &'a Origin) -> Self {
-        let mut by_series = HashMap::<u32, Vec<(StackId, Count)>>::default();
-        profile
-            .counts
-            .iter()
-            .for_each(|(&(series, stack), &count)| by_series.entry(series).or_default().push((stack, count)));
         let mut by_source = BTreeMap::<Source, BTreeMap<StackId, Count>>::new();
-        for (series, counts) in by_series {
+        for (series, counts) in profile.counts.by_series() {
             let (series, process) = profile.series.get(series);
             let sums = by_source.entry(protocol.source(process, &series.thread, origin)).or_default();
-            counts.into_iter().for_each(|(stack, count)| *sums.entry(stack).or_default() += count);
+            counts.iter().for_each(|counted| *sums.entry(counted.stack).or_default() += counted.count);
         }
         let (mut sources, mut rows) = (Vec::new(), Vec::new());
         for (source, sums) in by_source {

@@ -13,7 +13,7 @@ use super::db::windows::WIDTHS;
 use super::db::{SECOND, floor, nanos, timestamp};
 use super::writer::Writer;
 use super::{Options, Query, Range, Selector};
-use crate::model::{Count, ProcessId, ProcessInfo, Profile, SeriesTable, StackId, label};
+use crate::model::{Count, Counted, ProcessId, ProcessInfo, Profile, SeriesTable, StackId, label};
 
 const CORES: f64 = 16.0;
 const PERIOD_NANOS: u64 = 1_000_000_000 / 99;
@@ -36,9 +36,9 @@ pub fn synthesize(recording: &Path, target: &Path, days: u16) -> Result<()> {
     let now = Timestamp::now();
     let everything = Query { range: Range { from: Timestamp::UNIX_EPOCH, to: now }, selector: Selector::default() };
     let source = open(recording)?.snapshot()?.profile(&everything)?.answer;
-    ensure!(!source.counts.is_empty(), "{} holds no samples", recording.display());
+    ensure!(!source.counts.all().is_empty(), "{} holds no samples", recording.display());
     ensure!(!target.exists(), "{} exists already", target.display());
-    let (samples, distinct) = (source.total().samples, source.counts.len());
+    let (samples, distinct) = (source.total().samples, source.counts.all().len());
     tracing::info!("drawing from {samples} samples, of {distinct} distinct stacks");
 
     let mut generator = Generator::new(source);
@@ -66,8 +66,7 @@ struct Generator {
 impl Generator {
     fn new(source: Profile) -> Self {
         let total = source.total().samples as f64 * f64::from(COPIES);
-        let shares =
-            source.counts.iter().map(|(&(series, stack), count)| (series, stack, count.samples as f64 / total));
+        let shares = source.counts.all().iter().map(|it| (it.series, it.stack, it.count.samples as f64 / total));
         Self { recorded_series: source.series.clone(), shares: shares.collect(), window: source, random: 7 }
     }
 
@@ -76,21 +75,19 @@ impl Generator {
         let samples = CORES * load * width as f64 / PERIOD_NANOS as f64;
         (self.window.start, self.window.end) = (timestamp(start), timestamp(start + width));
         (self.window.series, self.window.period_nanos) = (SeriesTable::default(), PERIOD_NANOS);
-        self.window.counts.clear();
+        let mut counts = Vec::new();
         for copy in 0..COPIES {
             let series = self.copy_series(copy, (start / LIFETIME) as u64);
             for &(number, stack, share) in &self.shares {
                 self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
                 let drawn = (share * samples + (self.random >> 11) as f64 / (1_u64 << 53) as f64) as u64;
                 if drawn > 0 {
-                    self.window.count(
-                        series[number as usize],
-                        stack,
-                        Count { samples: drawn, cpu_nanos: drawn * PERIOD_NANOS },
-                    );
+                    let count = Count { samples: drawn, cpu_nanos: drawn * PERIOD_NANOS };
+                    counts.push(Counted { series: series[number as usize], stack, count });
                 }
             }
         }
+        self.window.counts = counts.into_iter().collect();
         &self.window
     }
 

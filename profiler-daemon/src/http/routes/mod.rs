@@ -131,7 +131,7 @@ async fn every_request(request: Request, next: Next) -> Response {
 }
 
 impl Answer {
-    fn new(media_type: &'static str, body: impl FnOnce(&mut dyn Write) -> std::io::Result<()> + 'static) -> Self {
+    fn new(media_type: &'static str, body: impl Fn(&mut dyn Write) -> std::io::Result<()> + 'static) -> Self {
         let mut headers = HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(media_type))]);
         if media_type == "image/svg+xml" {
             // A flame graph's own script may zoom and search, but it runs in no origin and can reach nothing.

@@ -2,7 +2,7 @@
 
 use super::dictionary::{DANGLING, decode_process};
 use super::segment::encode_process;
-use super::{Frames, Owners, Segment, Sums, proto, seal, unseal};
+use super::{Frames, Owners, Segment, add_window, proto, seal, unseal};
 use crate::model::{CrashFrame, CrashReport, Profile};
 use crate::store::db::{nanos, timestamp};
 use crate::store::error::Result;
@@ -69,9 +69,7 @@ pub fn decode_profile(blob: &[u8]) -> Result<Profile> {
     }
     let mut profile = Profile::new(0);
     (profile.start, profile.end) = (timestamp(whole.start_nanos), timestamp(whole.end_nanos));
-    let mut sums = Sums::new(&owners, &frames);
-    sums.add(&whole.stacks, |_| true, &mut profile)?;
-    sums.finish(&mut profile)?;
+    add_window(&mut profile, whole.stacks, &owners, &frames)?;
     Ok(profile)
 }
 

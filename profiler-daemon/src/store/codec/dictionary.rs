@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{proto, unseal};
+use super::{proto, unseal, varints};
 use crate::model::{Line, Location, Module, ProcessId, ProcessInfo, Series, StackId, StackNode};
 use crate::store::error::{Error, Result};
 
@@ -70,8 +70,9 @@ fn label_key(key: String) -> Option<&'static str> {
 /// A segment's locations and stacks. A location is built only when a query needs it.
 pub struct Frames {
     strings: Vec<Arc<str>>,
-    words: Vec<u64>,
-    /// Where in `words` each location begins.
+    /// As in [`proto::Frames::locations`].
+    locations: Vec<u8>,
+    /// Where in `locations` each begins.
     starts: Vec<usize>,
     modules: HashMap<(u64, u64), Arc<Module>>,
     nodes: Vec<StackNode>,
@@ -80,25 +81,24 @@ pub struct Frames {
 impl Default for Frames {
     fn default() -> Self {
         let (strings, nodes) = (vec!["".into()], vec![StackNode::default()]);
-        Self { strings, words: Vec::new(), starts: Vec::new(), modules: HashMap::default(), nodes }
+        Self { strings, locations: Vec::new(), starts: Vec::new(), modules: HashMap::default(), nodes }
     }
 }
 
 impl Frames {
-    const HEAD_WORDS: usize = 5;
-    const LINE_WORDS: usize = 3;
-
     /// Adds a window's part, and checks every reference in it. Parts must come in the order of their windows.
     pub fn append(&mut self, blob: &[u8]) -> Result<()> {
         let part: proto::Frames = unseal(blob)?;
         self.strings.extend(part.strings.into_iter().map(Arc::from));
-        let mut start = self.words.len();
-        self.words.extend(part.locations);
-        while start < self.words.len() {
-            self.starts.push(start);
-            start += self.check_location(start).ok_or(DANGLING)?;
+        self.locations.extend(&part.locations);
+        let mut rest = &part.locations[..];
+        while !rest.is_empty() {
+            self.starts.push(self.locations.len() - rest.len());
+            self.check_location(&mut rest).ok_or(DANGLING)?;
         }
-        for (distance, location) in part.parents.into_iter().zip(part.leaves) {
+        self.nodes.reserve(part.parents.len());
+        for (distance, location) in varints::all(&part.parents).zip(varints::all(&part.leaves)) {
+            let (distance, location) = (distance as u32, location as u32);
             let parent = (self.nodes.len() as u32).checked_sub(distance).ok_or(DANGLING)?;
             if distance == 0 || location as usize >= self.starts.len() {
                 return Err(DANGLING);
@@ -108,20 +108,20 @@ impl Frames {
         Ok(())
     }
 
-    /// Returns the location's length in words, and makes its module.
-    fn check_location(&mut self, start: usize) -> Option<usize> {
-        let (&[kind, path, build_id, _, lines], rest) = self.words.get(start..)?.split_first_chunk()?;
-        let lines = rest.get(..(lines as usize).checked_mul(Self::LINE_WORDS)?).filter(|lines| !lines.is_empty())?;
+    /// Takes a location off `column`, and makes its module.
+    fn check_location(&mut self, column: &mut &[u8]) -> Option<()> {
+        let [kind, path, build_id, _, lines] = varints::pop_all(column)?;
         let string = |number: u64| self.strings.get(number as usize);
         proto::KINDS.get(kind as usize)?;
-        for &[function, file, _] in lines.as_chunks().0 {
+        for _ in 0..lines {
+            let [function, file, _] = varints::pop_all(column)?;
             string(function).and(string(file))?;
         }
         if path != 0 && !self.modules.contains_key(&(path, build_id)) {
             let module = Module { path: string(path)?.to_string(), build_id: string(build_id)?.to_string() };
             self.modules.insert((path, build_id), Arc::new(module));
         }
-        Some(Self::HEAD_WORDS + lines.len())
+        (lines > 0).then_some(())
     }
 
     /// The stacks, as [`crate::model::Graft`] wants them.
@@ -136,12 +136,15 @@ impl Frames {
 
     /// Builds a location, if there is one of this number.
     pub fn location(&self, number: usize) -> Option<Arc<Location>> {
-        let (&[kind, path, build_id, offset, lines], rest) =
-            self.words[*self.starts.get(number)?..].split_first_chunk()?;
-        let lines = rest.as_chunks().0.iter().take(lines as usize).map(|&[function, file, line]| Line {
-            function: self.strings[function as usize].clone(),
-            file: (file != 0).then(|| self.strings[file as usize].clone()),
-            line: line as u32,
+        let mut column = &self.locations[*self.starts.get(number)?..];
+        let [kind, path, build_id, offset, lines] = varints::pop_all(&mut column)?;
+        let lines = (0..lines as usize).map(|_| {
+            let [function, file, line] = varints::pop_all(&mut column).unwrap_or_default();
+            Line {
+                function: self.strings[function as usize].clone(),
+                file: (file != 0).then(|| self.strings[file as usize].clone()),
+                line: line as u32,
+            }
         });
         let module = self.modules.get(&(path, build_id)).cloned();
         Some(Arc::new(Location { kind: proto::KINDS[kind as usize], module, offset, lines: lines.collect() }))

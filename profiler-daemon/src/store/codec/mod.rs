@@ -11,13 +11,16 @@ mod dictionary;
 pub mod fuzz;
 mod proto;
 mod segment;
+mod sums;
+mod varints;
 
 use prost::Message;
 
-pub use self::counts::{Counts, Sums, decode_totals, merge};
+pub use self::counts::{Counts, decode_totals, merge};
 pub use self::crash::{decode_profile, decode_report, encode_profile, encode_report};
 pub use self::dictionary::{Frames, Owners};
 pub use self::segment::Segment;
+pub use self::sums::{Sums, add_window, sum_segment, sum_windows};
 use super::error::{Error, Result};
 
 const PLAIN: u8 = 0;

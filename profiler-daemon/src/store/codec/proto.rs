@@ -62,20 +62,21 @@ pub struct Series {
 }
 
 /// What one window adds to its segment's strings, locations and stacks. Strings and stacks count from 1.
+/// The bytes are packed columns of varints.
 #[derive(Message)]
 pub struct Frames {
     #[prost(string, repeated, tag = "1")]
     pub strings: Vec<String>,
     /// For each location: kind, module's path, build ID, offset and number of lines; then function, file and line for
     /// each of those. String 0 means none.
-    #[prost(uint64, repeated, tag = "2")]
-    pub locations: Vec<u64>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub locations: Vec<u8>,
     /// For each stack: its own number less its parent's.
-    #[prost(uint32, repeated, tag = "3")]
-    pub parents: Vec<u32>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub parents: Vec<u8>,
     /// For each stack: the location of its leaf.
-    #[prost(uint32, repeated, tag = "4")]
-    pub leaves: Vec<u32>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub leaves: Vec<u8>,
 }
 
 /// A window's sums by series, as columns.
@@ -98,19 +99,19 @@ pub struct Stacks {
     pub tracks: Vec<Track>,
 }
 
-/// The counts of one series, as columns.
+/// The counts of one series, as packed columns of varints.
 #[derive(Message)]
 pub struct Track {
     #[prost(uint32, tag = "1")]
     pub series: u32,
     /// Each stack's number less that of the one before it.
-    #[prost(uint32, repeated, tag = "2")]
-    pub steps: Vec<u32>,
-    #[prost(uint64, repeated, tag = "3")]
-    pub samples: Vec<u64>,
-    /// CPU time beyond samples times period. It is empty when all are 0.
-    #[prost(sint64, repeated, tag = "4")]
-    pub extra_nanos: Vec<i64>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub steps: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub samples: Vec<u8>,
+    /// CPU time beyond samples times period, as `sint64`. It is empty when all are 0.
+    #[prost(bytes = "vec", tag = "4")]
+    pub extra_nanos: Vec<u8>,
 }
 
 /// A profile that needs no segment: the blobs of a segment with one window.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::counts::{self, Counts};
-use super::{proto, seal};
-use crate::model::{Graft, Location, ProcessInfo, Profile, SeriesTable, StackTable};
+use super::{proto, seal, varints};
+use crate::model::{Counted, Graft, Location, ProcessInfo, Profile, SeriesTable, StackTable, Tally};
 
 /// A window's blobs. A part of the dictionary to which it adds nothing is `None`.
 pub struct Encoded {
@@ -33,22 +33,26 @@ impl Segment {
         self.stacks.bytes() + self.series.bytes() + self.strings.len() * 32
     }
 
+    /// Frees it, and returns how many stacks it had.
+    pub fn into_stack_count(self) -> usize {
+        self.stacks.nodes().len()
+    }
+
     /// Encodes a window. If the blobs are not stored, the segment must be dropped.
     pub fn encode(&mut self, window: &Profile) -> Encoded {
         let locations = window.stacks.locations();
         let mut graft = Graft::new(window.stacks.nodes(), locations.len());
-        let mut renumbered = vec![None; window.series.all().len()];
-        let mut entries: Vec<_> =
-            window.counts.iter().map(|(&(series, stack), &count)| (series, stack, count)).collect();
-        // A series' new stacks then get numbers that follow one another, which take a byte each.
-        entries.sort_unstable_by_key(|&(series, stack, _)| (series, stack));
-        for (number, stack, _) in &mut entries {
-            let (series, process) = window.series.get(*number);
-            *number = *renumbered[*number as usize]
-                .get_or_insert_with(|| self.series.intern(process, &series.thread, series.outcome));
-            *stack = graft.copy(*stack, &mut self.stacks, |at| Some(locations[at].clone()));
+        let mut renumbered = Vec::with_capacity(window.counts.all().len());
+        // A series' new stacks get numbers that follow one another, which take a byte each.
+        for (number, counts) in window.counts.by_series() {
+            let (series, process) = window.series.get(number);
+            let series = self.series.intern(process, &series.thread, series.outcome);
+            renumbered.extend(counts.iter().map(|&Counted { stack, count, .. }| {
+                let stack = graft.copy(stack, &mut self.stacks, |at| Some(locations[at].clone()));
+                Counted { series, stack, count }
+            }));
         }
-        let counts = counts::encode(window.period_nanos, entries);
+        let counts = counts::encode(window.period_nanos, &Tally::from_iter(renumbered));
         Encoded { owners: self.new_owners(), frames: self.new_frames(), counts }
     }
 
@@ -75,8 +79,8 @@ impl Segment {
             encode_location(location, &mut self.strings, &mut new);
         }
         for (number, node) in self.stacks.nodes().iter().enumerate().skip(self.written_stacks + 1) {
-            new.parents.push(number as u32 - node.parent.0);
-            new.leaves.push(node.location);
+            varints::push(&mut new.parents, (number - node.parent.index()) as u64);
+            varints::push(&mut new.leaves, node.location.into());
         }
         self.written_locations = self.stacks.locations().len();
         self.written_stacks = self.stacks.nodes().len() - 1;
@@ -97,11 +101,11 @@ fn encode_location(location: &Location, strings: &mut HashMap<Arc<str>, u64>, ne
     let (path, build_id) =
         location.module.as_ref().map_or((0, 0), |module| (string(&module.path, None), string(&module.build_id, None)));
     let kind = proto::code(&proto::KINDS, location.kind).into();
-    new.locations.extend([kind, path, build_id, location.offset, location.lines.len() as u64]);
+    varints::push_all(&mut new.locations, [kind, path, build_id, location.offset, location.lines.len() as u64]);
     for line in &location.lines {
         let function = string(&line.function, Some(&line.function));
         let file = line.file.as_ref().map_or(0, |file| string(file, Some(file)));
-        new.locations.extend([function, file, line.line.into()]);
+        varints::push_all(&mut new.locations, [function, file, line.line.into()]);
     }
 }
 

@@ -4,6 +4,7 @@ pub mod copy;
 pub mod crashes;
 pub mod cursors;
 mod file;
+pub mod sums;
 pub mod upkeep;
 pub mod windows;
 

@@ -17,6 +17,7 @@ CREATE INDEX windows_by_start ON windows (start);
 CREATE INDEX windows_by_width ON windows (width);
 
 -- What each window added to its segment's dictionary. Part 0 is processes and series, part 1 frames and stacks.
+-- A closed segment may also have parts 2 and 3: the sums of its windows' `totals` and `stacks`.
 CREATE TABLE dictionary (
     segment INTEGER NOT NULL,
     part INTEGER NOT NULL,

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::{SECOND, execute, floor, nanos, value};
+use super::{SECOND, execute, floor, nanos, sums, value};
 use crate::model::{Profile, WINDOW};
 use crate::store::codec::{Counts, Frames, Owners, Segment};
 use crate::store::error::{Error, Result};
@@ -114,13 +114,11 @@ impl Appender {
                 && segment.stored_bytes < self.segment_limit
                 && segment.encoder.bytes() < SEGMENT_MEMORY
         };
-        let open = self.segment.take().filter(has_room);
-        let segment = self.segment.insert(open.unwrap_or_else(|| OpenSegment {
-            id,
-            span,
-            stored_bytes: 0,
-            encoder: Segment::default(),
-        }));
+        if let Some(full) = self.segment.take_if(|segment| !has_room(segment)) {
+            sums::write(db, full.id, full.encoder.into_stack_count())?;
+        }
+        let segment =
+            self.segment.get_or_insert_with(|| OpenSegment { id, span, stored_bytes: 0, encoder: Segment::default() });
         let encoded = segment.encoder.encode(window);
         for (part, data) in [(OWNERS, encoded.owners), (FRAMES, encoded.frames)] {
             if let Some(data) = data {

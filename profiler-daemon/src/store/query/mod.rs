@@ -1,6 +1,7 @@
 //! Questions to history.
 
 mod crashes;
+mod profile;
 mod selector;
 mod usage;
 
@@ -10,11 +11,10 @@ use rusqlite::Connection;
 pub use self::crashes::{CrashGroup, StoredCrash};
 pub use self::selector::{Field, Selector};
 pub use self::usage::Usage;
-use super::codec::{Owners, Sums};
+use super::codec::Owners;
 use super::db::windows::{self, Header, WIDTHS};
 use super::db::{FileId, floor, nanos, timestamp, value};
 use super::error::{Error, Result};
-use crate::model::Profile;
 
 /// What one query may read, in stored bytes. The default retention of a busy host fits well within it.
 const MAX_QUERY_BYTES: u64 = 512 << 20;
@@ -117,30 +117,6 @@ impl Snapshot {
         let present = plan.windows().map(|window| window.end).fold(nanos(Timestamp::now()).max(asked_to), i64::max);
         plan.to = plan.to.min(present);
         Ok(plan)
-    }
-
-    /// The selected samples, merged.
-    pub fn profile(&self, query: &Query) -> Result<Covering<Profile>> {
-        let plan = self.plan(query.range, true)?;
-        let mut profile = Profile::new(self.period_nanos);
-        for (db, run) in &plan.runs {
-            let Some(last) = run.last() else { continue };
-            let owners = windows::owners(db, last.segment)?;
-            let selected = selected_series(&owners, &query.selector);
-            if !selected.contains(&true) {
-                continue;
-            }
-            let frames = windows::frames(db, last.segment, last.id)?;
-            let mut sums = Sums::new(&owners, &frames);
-            for window in run {
-                // A series that the dictionary lacks is let through, to be reported as damage.
-                let is_selected = |series: u32| selected.get(series as usize) != Some(&false);
-                sums.add(&windows::stacks(db, window.id)?, is_selected, &mut profile)?;
-            }
-            sums.finish(&mut profile)?;
-        }
-        (profile.start, profile.end) = (timestamp(plan.from), timestamp(plan.to));
-        Ok(plan.covering(profile))
     }
 
     /// When history begins, unless there is none.

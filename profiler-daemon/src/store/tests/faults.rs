@@ -118,7 +118,7 @@ fn a_database_of_format_version_1_opens() {
     let store = Store::open(options(directory.path())).unwrap();
     let expected = "app;[truncated: budget];work 80\napp;main;eval;step;kernel_[j] 160\napp;main;work;helper_[i];sys_read_[k] 240\n";
     assert_eq!(stacks(&store, &selecting(Field::Label("unit"), "app.service")), expected);
-    assert_eq!(profile(&store, &selecting(Field::Comm, "wide")).counts.len(), 100);
+    assert_eq!(profile(&store, &selecting(Field::Comm, "wide")).counts.all().len(), 100);
     let group = store.read(|history| history.crashes(&everything())).unwrap().remove(0);
     let stored = store.read(|history| history.crash(&group.reports[0].0)).unwrap().unwrap();
     assert_eq!(stored.report.frames, crash(&process(1, "app"), 0, "parse+peek;main").frames);

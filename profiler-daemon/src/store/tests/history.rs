@@ -118,6 +118,45 @@ fn a_roll_up_keeps_sent_windows_apart_from_unsent_ones() {
 }
 
 #[test]
+fn a_closed_segment_answers_from_its_sum_only_when_all_of_it_is_asked_for_and_kept() {
+    let (directory, app) = (scratch(), process(1, "app"));
+    let store = Store::open(options(directory.path())).unwrap();
+    for start in (0..200).step_by(10).chain([2 * HOUR]) {
+        let slow = StackCount { cpu_nanos: 5 * PERIOD, ..seen(&app, "main;slow", 1) };
+        add_window(&store, start, vec![seen(&app, "main;steady", 3), slow]);
+    }
+    let total = |from, to| profile(&store, &between(from, to)).total();
+    assert_eq!([total(0, HOUR).samples, total(60, HOUR).samples], [80, 56]);
+
+    // With a window emptied, only the sum still has the right answer.
+    let db = rusqlite::Connection::open(directory.path().join("history.db")).unwrap();
+    let empty = "UPDATE windows SET stacks = ? WHERE id = (SELECT min(id) FROM windows)";
+    db.execute(empty, [codec::merge(std::iter::empty()).unwrap().stacks]).unwrap();
+    assert_eq!((total(0, HOUR).samples, total(0, HOUR).cpu_nanos), (80, 160 * PERIOD));
+    db.execute("DELETE FROM windows WHERE start < ?", [db::nanos(at(60))]).unwrap();
+    assert_eq!(total(0, HOUR).samples, 56);
+}
+
+#[test]
+fn a_range_with_more_counts_than_are_summed_at_once_loses_none() {
+    let directory = scratch();
+    let store = Store::open(options(directory.path())).unwrap();
+    let shapes: Vec<_> = (0..1_000).map(|stack| seen(&process(1, "job"), &format!("main;f{stack}"), 1)).collect();
+    for pid in 0..300 {
+        let job = process(pid, "job");
+        add_window(
+            &store,
+            10 * i64::from(pid),
+            shapes.iter().map(|it| StackCount { process: job.clone(), ..it.clone() }).collect(),
+        );
+        store.status().unwrap();
+    }
+    add_window(&store, 2 * HOUR, vec![]);
+    let all = profile(&store, &everything());
+    assert_eq!((all.total().samples, all.counts.all().len()), (300_000, 300_000));
+}
+
+#[test]
 fn history_ends_at_its_age_with_its_names() {
     let directory = scratch();
     for (day, name) in [(0, "forgotten"), (2, "kept"), (8, "new")] {

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use super::Writer;
 use crate::model::Profile;
-use crate::store::codec::{Frames, Owners, Sums};
+use crate::store::codec::{Frames, Owners, add_window};
 use crate::store::cursor::{Backlog, Unsent};
 use crate::store::db::cursors::{self, Remainder};
 use crate::store::db::windows::{self, Header};
@@ -54,9 +54,8 @@ impl Follower {
                 Dictionary { segment, last_window, owners, frames }
             }
         });
-        let (mut profile, mut sums) = (Profile::new(period_nanos), Sums::new(owners, frames));
-        sums.add(&windows::stacks(db, window.id)?, |_| true, &mut profile)?;
-        sums.finish(&mut profile)?;
+        let mut profile = Profile::new(period_nanos);
+        add_window(&mut profile, windows::stacks(db, window.id)?, owners, frames)?;
         (profile.start, profile.end) = (timestamp(window.start), timestamp(window.end));
         Ok(profile)
     }
