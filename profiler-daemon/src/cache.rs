@@ -47,6 +47,11 @@ impl<K: Hash + Eq + Clone, V> Cache<K, V> {
         Some(value)
     }
 
+    /// Returns the entry if it counts as used already.
+    pub fn peek(&self, key: &K) -> Option<&V> {
+        self.young.get(key)
+    }
+
     /// Returns the entry itself, which now counts as used.
     pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
         if !self.young.contains_key(key) {

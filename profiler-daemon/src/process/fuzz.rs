@@ -9,7 +9,7 @@ pub fn proc_maps(input: &[u8]) {
     let mut space = Space::default();
     for (code, anchor) in survey::executable_mappings(input) {
         let file = MappedFile::of(&code).map(Arc::new);
-        let mapping = Mapping { start: code.start, end: code.end, since: 0, file, anchor };
+        let mapping = Mapping::new(code.start..code.end, 0, file, anchor);
         if code.file.inode % 2 == 0 { space.fill(&mapping) } else { space.insert(mapping) }
     }
     assert!(space.iter().flat_map(|mapping| [mapping.start, mapping.end]).is_sorted(), "mappings overlap");

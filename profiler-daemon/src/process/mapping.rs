@@ -1,6 +1,7 @@
 //! An executable mapping, and the file behind it.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -9,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use super::descriptors::HandleKey;
 use crate::binary::Binary;
 use crate::capture::{FileKey, MappedCode, monotonic_nanos};
-use crate::model::{FileOffset, Module};
+use crate::model::{ElfAddress, FileOffset, Module};
 
 /// After a file could not be opened for a process, it is left alone for this long.
 const RETRY_NANOS: u64 = 5_000_000_000;
@@ -105,6 +106,8 @@ pub struct Mapping {
     /// `None` for plain memory.
     pub file: Option<Arc<MappedFile>>,
     pub(super) anchor: Anchor,
+    /// The anchor's address in the file's own terms, which each sample needs several times.
+    pub(super) page: OnceLock<Option<ElfAddress>>,
 }
 
 /// What a mapping holds, as far as is known without I/O.
@@ -121,18 +124,24 @@ pub enum Content<'a> {
 }
 
 impl Mapping {
+    pub(super) fn new(addresses: Range<u64>, since: u64, file: Option<Arc<MappedFile>>, anchor: Anchor) -> Self {
+        Self { start: addresses.start, end: addresses.end, since, file, anchor, page: OnceLock::new() }
+    }
+
     /// What it holds.
     pub fn content(&self) -> Content<'_> {
         let Some(file) = &self.file else { return Content::Generated };
         match file.opened.get() {
             None => Content::Unopened(file),
             Some((_, None)) => Content::Generated,
-            Some((_, Some(loaded))) => match loaded.binary.page_address(self.anchor.offset, self.anchor.is_code) {
-                Some(address) if loaded.written <= self.since => {
-                    Content::Elf(loaded, self.anchor.address.wrapping_sub(address.0))
+            Some((_, Some(loaded))) => {
+                match self.page.get_or_init(|| loaded.binary.page_address(self.anchor.offset, self.anchor.is_code)) {
+                    Some(address) if loaded.written <= self.since => {
+                        Content::Elf(loaded, self.anchor.address.wrapping_sub(address.0))
+                    }
+                    _ => Content::Spoilt(file),
                 }
-                _ => Content::Spoilt(file),
-            },
+            }
         }
     }
 

@@ -93,7 +93,7 @@ impl Space {
         let mut space = Self::default();
         for (code, anchor) in super::survey::executable_mappings(&maps[..]) {
             let file = super::MappedFile::of(&code).map(Into::into);
-            space.insert(Mapping { start: code.start, end: code.end, since: u64::MAX, file, anchor });
+            space.insert(Mapping::new(code.start..code.end, u64::MAX, file, anchor));
         }
         space
     }
@@ -113,7 +113,7 @@ mod tests {
     fn mapping(start: u64, end: u64, inode: u64) -> Mapping {
         let file = FileKey { inode, ..FileKey::default() };
         let file = MappedFile::of(&MappedCode { start, end, offset: 0, file, path: (*b"/x").into() }).map(Arc::new);
-        Mapping { start, end, since: 0, file, anchor: Anchor { address: start, offset: FileOffset(0), is_code: true } }
+        Mapping::new(start..end, 0, file, Anchor { address: start, offset: FileOffset(0), is_code: true })
     }
 
     proptest! {

@@ -142,7 +142,7 @@ impl Processes {
             self.files.insert(code.file, file.clone());
             Some(file)
         });
-        Mapping { start: code.start, end: code.end, since: time, file, anchor }
+        Mapping::new(code.start..code.end, time, file, anchor)
     }
 
     /// Takes in what `/proc` said of a process.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::rule::Rule;
+use super::stride::Stride;
 use super::trace::Position;
 
 /// Why there is no answer.
@@ -118,6 +119,10 @@ pub enum Reach {
 pub trait Code {
     /// Describes the address.
     fn site(&mut self, pc: u64, position: Position) -> Result<Arc<Site>, Obstacle>;
+    /// The stride of an interrupted address, if that is at hand.
+    fn leaf_stride(&mut self, pc: u64) -> Option<Stride>;
+    /// Gives the strides of return addresses, as far as they are at hand. It may hold a lock.
+    fn strides(&mut self) -> impl FnMut(u64) -> Option<Stride>;
     /// The ways out of the function from that address, the surest first. `site` is what [`Code::site`] gave for it.
     fn exits<'a>(&mut self, pc: u64, position: Position, site: &'a Site) -> Result<&'a [Exit], Obstacle>;
     /// Follows the instructions from the start of a function to `pc`.

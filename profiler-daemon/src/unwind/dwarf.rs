@@ -1,13 +1,17 @@
 //! Turns a row of a DWARF unwind table into a [`Rule`].
 
+use std::ops::Range;
+
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, LittleEndian, RegisterRule, UnwindContext,
-    UnwindExpression, UnwindSection,
+    BaseAddresses, CfaRule, DebugFrame, EhFrame, EndianSlice, FrameDescriptionEntry, LittleEndian, RegisterRule,
+    UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow,
 };
 
 use super::rule::{Chain, Rule, Value};
 use super::x86_64::PC;
 use crate::binary::{FrameEntry, TableKind};
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// What a table says of an address.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,25 +26,46 @@ pub struct Row {
 
 /// The row for `address`, unless the entry does not cover it or cannot be understood.
 pub fn row(entry: &FrameEntry, address: u64) -> Option<Row> {
-    let bases = BaseAddresses::default().set_eh_frame(entry.address);
-    match entry.kind {
-        TableKind::Eh => row_in(&EhFrame::new(&entry.bytes, LittleEndian), &bases, entry.offset, address),
-        TableKind::Debug => row_in(&DebugFrame::new(&entry.bytes, LittleEndian), &bases, entry.offset, address),
-    }
+    let mut found = None;
+    rows(entry, address..address.saturating_add(1), |_, row| found = Some(row));
+    found
 }
 
-fn row_in<'a, S: UnwindSection<EndianSlice<'a, LittleEndian>>>(
+/// Visits the rows for `addresses` that can be understood, each with those of the addresses that it is for.
+pub fn rows(entry: &FrameEntry, addresses: Range<u64>, visit: impl FnMut(Range<u64>, Row)) {
+    let _ = match entry.kind {
+        TableKind::Eh => rows_in(&EhFrame::new(&entry.bytes, LittleEndian), entry, addresses, visit),
+        TableKind::Debug => rows_in(&DebugFrame::new(&entry.bytes, LittleEndian), entry, addresses, visit),
+    };
+}
+
+fn rows_in<'a, S: UnwindSection<Bytes<'a>>>(
     section: &S,
-    bases: &BaseAddresses,
-    offset: usize,
-    address: u64,
+    entry: &FrameEntry,
+    mut addresses: Range<u64>,
+    mut visit: impl FnMut(Range<u64>, Row),
+) -> gimli::Result<()> {
+    let (bases, mut context) = (BaseAddresses::default().set_eh_frame(entry.address), UnwindContext::new());
+    let entry = section.fde_from_offset(&bases, entry.offset.into(), S::cie_from_offset)?;
+    addresses = addresses.start.max(entry.initial_address())..addresses.end.min(entry.end_address());
+    let mut table = entry.rows(section, &bases, &mut context)?;
+    while !addresses.is_empty()
+        && let Some(row) = table.next_row()?
+    {
+        let own = row.start_address().max(addresses.start)..row.end_address().min(addresses.end);
+        if !own.is_empty() {
+            addresses.start = own.end;
+            translate(section, &entry, row).into_iter().for_each(|row| visit(own.clone(), row));
+        }
+    }
+    Ok(())
+}
+
+fn translate<'a>(
+    section: &impl UnwindSection<Bytes<'a>>,
+    entry: &FrameDescriptionEntry<Bytes<'a>>,
+    row: &UnwindTableRow<usize>,
 ) -> Option<Row> {
-    let entry = section
-        .fde_from_offset(bases, offset.into(), S::cie_from_offset)
-        .ok()
-        .filter(|entry| entry.contains(address))?;
-    let mut context = UnwindContext::new();
-    let row = entry.unwind_info_for_address(section, bases, &mut context, address).ok()?;
     let (function, is_signal_frame) = (entry.initial_address(), entry.is_signal_trampoline());
     let return_address = entry.cie().return_address_register();
     if row.register(return_address) == Some(RegisterRule::Undefined) {

@@ -35,14 +35,17 @@ pub fn unwinder(input: &[u8]) {
     let (kernel_walk, stack) = (words(Input(input.piece())), words(input));
 
     let (mut program, mut sample) = (Program::new(&functions), Sample::default());
-    let trace = program.unwind(ip, &stack, |own| {
+    let mut adjust = |own: &mut Sample| {
         let registers = &mut own.head.registers;
         (registers.sp, registers.bp, registers.ax, registers.bx) = (sp, bp, ax, bx);
         own.head.flags |= u32::from(flags);
         own.head.fault.signal = is_crash.into();
-        own.user_frames = kernel_walk;
+        own.user_frames = kernel_walk.clone();
         sample = own.clone();
-    });
+    };
+    let trace = program.unwind(ip, &stack, &mut adjust);
+    program.has_strides = false;
+    assert_eq!(program.unwind(ip, &stack, &mut adjust).frames, trace.frames);
     assert_eq!(trace.frames.first().map(|frame| frame.pc), Some(ip));
     Guides::default().learn(&sample, &trace);
 

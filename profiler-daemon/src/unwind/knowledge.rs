@@ -6,12 +6,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::code::{Reach, Site};
+use super::leaves::Leaves;
 use super::rule::Rule;
+use super::stride::Stride;
 use super::trace::Position;
 use crate::binary::Pages;
 use crate::cache::Cache;
 
-/// A site takes about 130 bytes.
+/// A site takes about 150 bytes.
 const MAX_FILE_SITES: usize = 48 * 1024;
 const MAX_MEMORY_SITES: usize = 16 * 1024;
 const MAX_PROOFS: usize = 8 * 1024;
@@ -19,6 +21,9 @@ const MAX_RULES: usize = 8 * 1024;
 
 /// An address in a binary, by [`crate::binary::Binary::id`], or in a process, by a digest of its identity.
 pub type Key = (u64, u64, Position);
+
+/// What was read in a file. A return address has its stride beside it.
+type FileSite = (Arc<Site>, Option<Stride>);
 
 /// What was read in a process's memory. The code may be replaced without notice.
 #[derive(Clone)]
@@ -32,7 +37,8 @@ pub struct Remembered {
 
 /// The caches.
 pub struct Knowledge {
-    pub(super) file_sites: Mutex<Cache<Key, Arc<Site>>>,
+    pub(super) file_sites: Mutex<Cache<Key, FileSite>>,
+    pub(super) leaves: Leaves,
     pub(super) memory_sites: Mutex<Cache<Key, Remembered>>,
     /// By binary, function and address.
     pub(super) proofs: Mutex<Cache<(u64, u64, u64), Reach>>,
@@ -48,6 +54,7 @@ impl Knowledge {
         debug_dirs.push("/usr/lib/debug".into());
         Self {
             file_sites: Mutex::new(Cache::new("unwind-sites", MAX_FILE_SITES)),
+            leaves: Leaves::default(),
             memory_sites: Mutex::new(Cache::new("generated-sites", MAX_MEMORY_SITES)),
             proofs: Mutex::new(Cache::new("unwind-proofs", MAX_PROOFS)),
             rules: Mutex::new(Cache::new("unwind-rules", MAX_RULES)),
@@ -71,6 +78,7 @@ impl Knowledge {
         self.age();
         self.age();
         self.file_sites.lock().clear();
+        self.leaves.clear();
         self.proofs.lock().clear();
         self.rules.lock().clear();
     }

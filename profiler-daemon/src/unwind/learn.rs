@@ -11,7 +11,7 @@ use super::rule::Rule;
 use super::trace::Position;
 use super::x86_64;
 use crate::binary::debug_file::Search;
-use crate::binary::{Binary, FrameTable, ReadAt};
+use crate::binary::{Binary, FrameEntry, FrameTable, ReadAt};
 use crate::model::ElfAddress;
 use crate::process::{Handle, Loaded};
 use crate::runtime::go;
@@ -75,7 +75,10 @@ pub fn site_in_file(knowledge: &Knowledge, loaded: &Loaded, handle: &Handle, pc:
         site.origin = Origin::Go;
         let (role, rule) = go_frame(&frame, position);
         (frame.entry.0, role, rule)
-    } else if let Some(row) = table_row(knowledge, loaded, handle, file, address) {
+    } else if let Some((entry, row)) = table_row(knowledge, loaded, handle, file, address) {
+        if position == Position::Interrupted && binary.go.is_none() {
+            knowledge.leaves.learn(binary.id, &FileText { binary, file }, &entry, pc);
+        }
         let role = match row.rule {
             None => Role::Root,
             Some(_) if row.is_signal_frame => Role::SignalReturn,
@@ -101,10 +104,12 @@ fn table_row(
     handle: &Handle,
     file: &dyn ReadAt,
     address: ElfAddress,
-) -> Option<Row> {
+) -> Option<(FrameEntry, Row)> {
     let binary = &loaded.binary;
-    let row =
-        |table: &Option<FrameTable>| dwarf::row(&table.as_ref()?.entry(&binary.headers, file, address)?, address.0);
+    let row = |table: &Option<FrameTable>| {
+        let entry = table.as_ref()?.entry(&binary.headers, file, address)?;
+        dwarf::row(&entry, address.0).map(|row| (entry, row))
+    };
     let separate = || {
         let search = Search::new(handle.root.as_deref(), &knowledge.debug_dirs);
         let debug = search.separate(&handle.file, Path::new(&loaded.module.path))?;

@@ -13,10 +13,12 @@ mod generated;
 mod guide;
 mod knowledge;
 mod learn;
+mod leaves;
 mod process_code;
 mod rule;
 mod search;
 mod step;
+mod stride;
 #[cfg(any(test, feature = "fuzzing"))]
 mod synthetic;
 #[cfg(test)]

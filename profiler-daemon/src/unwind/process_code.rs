@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::code::{Call, Code, Exit, Obstacle, Origin, Reach, Site, Text};
 use super::knowledge::{Knowledge, Remembered};
 use super::learn::{self, FileText, MemoryText};
+use super::stride::Stride;
 use super::trace::Position;
 use super::x86_64;
 use crate::capture::Sample;
@@ -154,17 +155,35 @@ impl Code for ProcessCode<'_> {
             Source::Memory(origin) => return self.site_in_memory(pc, position, origin),
         };
         let (knowledge, key) = (self.knowledge, (loaded.binary.id, pc.wrapping_sub(bias), position));
-        if let Some(site) = knowledge.file_sites.lock().get(&key) {
+        if let Some((site, _)) = knowledge.file_sites.lock().get(&key) {
             return Ok(site);
         }
         match self.with_file(mapping, loaded, |handle| {
             Arc::new(learn::site_in_file(knowledge, loaded, handle, key.1, position))
         })? {
             Some(site) => {
-                knowledge.file_sites.lock().insert(key, site.clone());
+                knowledge.file_sites.lock().insert(key, (site.clone(), Stride::of_return(&site)));
                 Ok(site)
             }
             None => self.site_in_memory(pc, position, Origin::Unreadable),
+        }
+    }
+
+    fn leaf_stride(&mut self, pc: u64) -> Option<Stride> {
+        let Content::Elf(loaded, bias) = self.space.find(pc)?.content() else { return None };
+        self.knowledge.leaves.get(loaded.binary.id, pc.wrapping_sub(bias))
+    }
+
+    fn strides(&mut self) -> impl FnMut(u64) -> Option<Stride> {
+        let (sites, space) = (self.knowledge.file_sites.lock(), self.space);
+        let (mut range, mut binary, mut bias) = (0..0, 0, 0);
+        move |pc| {
+            if !range.contains(&pc) {
+                let mapping = space.find(pc)?;
+                let Content::Elf(loaded, its_bias) = mapping.content() else { return None };
+                (range, binary, bias) = (mapping.start..mapping.end, loaded.binary.id, its_bias);
+            }
+            sites.peek(&(binary, pc.wrapping_sub(bias), Position::Return))?.1
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use profiler_common::flag;
 
 use super::code::{Code, Exit, Obstacle, Origin, Reach, Role, Site, Text};
+use super::stride::Stride;
 use super::*;
 use crate::binary::{FrameEntry, TableKind};
 use crate::capture::Sample;
@@ -19,6 +20,8 @@ pub struct Program {
     bytes: Vec<u8>,
     tables: Vec<Option<Vec<u8>>>,
     knowledge: Knowledge,
+    /// Without them, every frame takes the long way.
+    pub has_strides: bool,
 }
 
 impl Program {
@@ -28,20 +31,22 @@ impl Program {
             bytes: functions.iter().flat_map(|(code, _)| padded(code)).collect(),
             tables: functions.iter().map(|(_, table)| table.map(<[u8]>::to_vec)).collect(),
             knowledge: Knowledge::new(Vec::new()),
+            has_strides: true,
         }
     }
 
     pub fn row(&self, address: u64) -> Option<dwarf::Row> {
+        dwarf::row(&self.entry(address)?, address)
+    }
+
+    fn entry(&self, address: u64) -> Option<FrameEntry> {
         let index = address.checked_sub(CODE)? / FUNCTION;
         let sized = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
         // The CFA is 8 above the stack pointer, and the return address is right below it.
         let common = sized(&[0xff, 0xff, 0xff, 0xff, 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1]);
         let range = [CODE + index * FUNCTION, FUNCTION].map(u64::to_le_bytes);
         let own = sized(&[&[0; 4][..], range.as_flattened(), self.tables.get(index as usize)?.as_ref()?].concat());
-        dwarf::row(
-            &FrameEntry { kind: TableKind::Debug, offset: common.len(), bytes: [common, own].concat(), address: 0 },
-            address,
-        )
+        Some(FrameEntry { kind: TableKind::Debug, offset: common.len(), bytes: [common, own].concat(), address: 0 })
     }
 
     /// Unwinds a thread that is at `pc` with these words on its stack.
@@ -76,6 +81,15 @@ impl Code for Program {
             site.rule = row.rule.map(Arc::new);
         }
         Ok(Arc::new(site))
+    }
+
+    fn leaf_stride(&mut self, pc: u64) -> Option<Stride> {
+        self.knowledge.leaves.learn(0, self, &self.entry(pc).filter(|_| self.has_strides)?, pc);
+        self.knowledge.leaves.get(0, pc)
+    }
+
+    fn strides(&mut self) -> impl FnMut(u64) -> Option<Stride> {
+        |pc| Stride::of_return(&*self.site(pc, Position::Return).ok().filter(|_| self.has_strides)?)
     }
 
     fn exits<'a>(&mut self, pc: u64, position: Position, site: &'a Site) -> Result<&'a [Exit], Obstacle> {

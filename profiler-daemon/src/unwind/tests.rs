@@ -117,6 +117,17 @@ fn a_signal_frame_leads_to_the_interrupted_instruction() {
 }
 
 #[test]
+fn the_return_from_a_signal_is_known_by_its_bytes_even_under_a_table_that_says_otherwise() {
+    // nop; mov $15,%eax; syscall
+    let restorer = [0x90, 0xb8, 15, 0, 0, 0, 0x0f, 0x05];
+    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, Some(&[]))]);
+    let mut words = [0; 32];
+    (words[0], words[20], words[21], words[31]) = (IN_ROOT, STACK + 8 * 31, LEAF, IN_ROOT);
+    let at_call = CODE + 2 * FUNCTION + 6;
+    assert_eq!(addresses(&program.unwind(at_call, &words, |_| {})), [at_call, LEAF, IN_ROOT]);
+}
+
+#[test]
 fn a_huge_frame_is_skipped_until_the_skip_cuts_a_stack() {
     // The frame has 32 KiB.
     let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x80, 0x80, 0x02]))]);
@@ -149,6 +160,35 @@ fn bytes(common: &'static [u8]) -> impl Strategy<Value = Vec<u8>> {
 
 proptest! {
     #![proptest_config(crate::seeded(400))]
+    #[test]
+    fn strides_find_the_frames_that_steps_do(
+        frames in prop::collection::vec((0..3_usize, any::<bool>()), 1..20),
+        damage in prop::option::of((any::<prop::sample::Index>(), word())),
+    ) {
+        // Frames of 32 bytes: by the stack pointer, the same with rbp saved, and by rbp.
+        let tables: [&[u8]; 3] = [&[0x0e, 32], &[0x0e, 32, 0x86, 2], &[0x0c, 6, 16, 0x86, 2]];
+        let mut functions = vec![(CALLS_POINTER, Some(ROOT))];
+        functions.extend(tables.map(|table| (CALLS_POINTER, Some(table))));
+        let into = |kind: usize| CODE + FUNCTION * (kind as u64 + 1) + 2;
+        let frame_pointer = |from: usize| {
+            let keeper = frames.iter().skip(from).position(|&(kind, _)| kind == 2);
+            keeper.map_or(0, |above| STACK + 32 * (from + above) as u64 + 16)
+        };
+        let mut words = Vec::new();
+        for (depth, &(_, has_dead_address)) in frames.iter().enumerate() {
+            let caller = frames.get(depth + 1).map_or(CODE + 2, |&(kind, _)| into(kind));
+            words.extend([0, if has_dead_address { into(0) } else { 0 }, frame_pointer(depth + 1), caller]);
+        }
+        damage.iter().for_each(|(at, word)| *at.get_mut(&mut words) = *word);
+        let mut program = Program::new(&functions);
+        let [quick, slow] = [true, false].map(|has_strides| {
+            program.has_strides = has_strides;
+            program.unwind(into(frames[0].0), &words, |sample| sample.head.registers.bp = frame_pointer(0))
+        });
+        prop_assert_eq!((&quick.frames, quick.truncation), (&slow.frames, slow.truncation));
+        prop_assert!(damage.is_some() || quick.frames.len() == frames.len() + 1);
+    }
+
     #[test]
     fn the_walk_ends_on_any_bytes(
         functions in prop::collection::vec((

@@ -7,6 +7,7 @@ use profiler_common::x86_64::PAGE;
 
 use super::code::{Call, Code, Obstacle, Origin, Role, Site};
 use super::rule::Rule;
+use super::stride::Strode;
 use super::trace::{Frame, Missing, Position, Trace};
 use super::x86_64::{self, Registers};
 use crate::capture::Sample;
@@ -75,9 +76,13 @@ pub fn walk(thread: Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Resu
     let steps_left = sample.stack.size() / 4 + TRIAL_STEPS;
     let mut walker =
         Walker { thread, code, trace, frame_pointer_rule: &FRAME_POINTER_RULE, steps_left, trial_depth: 0 };
-    let leaf = walker.cursor(registers, Position::Interrupted)?;
-    walker.trace.has_unknown_code = leaf.site.is_none();
-    let mut truncation = walker.run(leaf)?;
+    let mut cursor = Cursor { registers, position: Position::Interrupted, site: None };
+    if walker.stride_on(&mut cursor) == Strode::ToRoot {
+        return Ok(());
+    }
+    cursor.site = walker.site(cursor.registers.pc(), cursor.position)?;
+    walker.trace.has_unknown_code = cursor.site.is_none();
+    let mut truncation = walker.run(cursor)?;
     if walker.trace.frames.len() == 1 && x86_64::is_new_thread(&sample.head.registers) {
         truncation = None;
     }
@@ -117,6 +122,11 @@ impl<C: Code> Walker<'_, C> {
                 return Ok(Some(Truncation::NoUnwindInfo));
             }
             cursor = next;
+            match self.stride_on(&mut cursor) {
+                Strode::Nowhere => {}
+                Strode::Further => cursor.site = self.site(cursor.registers.pc(), cursor.position)?,
+                Strode::ToRoot => return Ok(None),
+            }
         }
     }
 

@@ -8,7 +8,10 @@ mod patterns;
 
 use gimli::{Register, X86_64};
 pub use paths::{exits, exits_or_entries, mend_table_rule, reach};
-pub use patterns::{call_before, fixed_frame, frame_pointer_rule, is_new_thread, role_by_bytes, signal_frame_rule};
+pub use patterns::{
+    call_before, fixed_frame, frame_pointer_rule, is_new_thread, is_ordinary_throughout, role_by_bytes,
+    signal_frame_rule,
+};
 use profiler_common::x86_64::PtRegs;
 
 /// The stack pointer.

@@ -40,7 +40,9 @@ pub fn exits(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, R
     {
         machine.set(FP, Chain::of(SP).plus(pushed));
     }
-    if let Some(comparison) = lead_in::stack_comparison(text, pc).filter(|_| position == Position::Interrupted) {
+    if position == Position::Interrupted
+        && let Some(comparison) = lead_in::stack_comparison(text, pc)
+    {
         machine.run(&comparison, &mut InstructionInfoFactory::new());
     }
     let mut explorer = Explorer::new(text, pc, machine);

@@ -1,5 +1,7 @@
 //! Idioms that are known by their bytes, and the rules that go with them.
 
+use std::ops::Range;
+
 use gimli::{Register, X86_64};
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use profiler_common::x86_64::{PtRegs, signal_frame};
@@ -11,6 +13,7 @@ use crate::unwind::trace::Position;
 
 /// `mov $15, %rax; syscall` and `mov $15, %eax; syscall`.
 const SIGNAL_RETURNS: [&[u8]; 2] = [&[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05], &[0xb8, 15, 0, 0, 0, 0x0f, 0x05]];
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// `mov %rbx, %rsp`, with which glibc's `__start_context` begins.
 const FIBER_EXIT: &[u8] = &[0x48, 0x89, 0xdc];
 const ENDBR64: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
@@ -80,6 +83,17 @@ pub fn role_by_bytes(text: &dyn Text, pc: u64, position: Position) -> Role {
     } else {
         Role::Ordinary
     }
+}
+
+/// Whether [`role_by_bytes`] finds nothing special about any of these addresses, when it is interrupted.
+pub fn is_ordinary_throughout(text: &dyn Text, addresses: Range<u64>) -> bool {
+    let mut earlier = [0; WINDOW];
+    let mut bytes = before(text, addresses.start, &mut earlier).to_vec();
+    let (start, length) = (bytes.len(), addresses.end.saturating_sub(addresses.start) as usize);
+    bytes.resize(start + length + WINDOW, 0);
+    let is_read = text.read(addresses.start, &mut bytes[start..]) >= length;
+    let is_signal_return = |at: usize| SIGNAL_RETURNS.iter().any(|code| bytes[..at + 2].ends_with(code));
+    is_read && !bytes.windows(2).enumerate().any(|(at, pair)| pair == SYSCALL && is_signal_return(at))
 }
 
 /// Whether the thread has just been made, and has run no instruction yet.
