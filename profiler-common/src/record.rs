@@ -22,9 +22,9 @@ pub mod part {
     pub const SAMPLE: u32 = 0;
     /// Bytes of a stack, from [`Part::address`](super::Part::address).
     pub const STACK: u32 = 1;
-    /// Kernel frames that got no stack id.
+    /// Callers in the kernel that got no stack id.
     pub const KERNEL_FRAMES: u32 = 2;
-    /// Frames of the frame-pointer walk that got no stack id.
+    /// Callers by the frame-pointer walk that got no stack id.
     pub const USER_FRAMES: u32 = 3;
     /// A crashed thread's [`FaultLog`](super::FaultLog).
     pub const FAULTS: u32 = 4;
@@ -138,7 +138,10 @@ pub struct Sample {
     pub thread_name: [u8; 16],
     /// The main thread's name.
     pub process_name: [u8; 16],
-    /// Negative when there are no frames or they came in a part.
+    /// Where the kernel was interrupted, or 0.
+    pub kernel_pc: u64,
+    /// The callers of that place. Leaves differ from sample to sample, so with them most ids would be used only once.
+    /// It is negative when there are no callers or they came in a part.
     pub kernel_stack_id: i32,
     /// Likewise, for the kernel's walk of the user's frame pointers.
     pub user_stack_id: i32,
@@ -162,5 +165,5 @@ pub struct Sample {
     pub fault: Fault,
 }
 
-const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72 && size_of::<Sample>() == 432);
+const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72 && size_of::<Sample>() == 440);
 const _: () = assert!(size_of::<Fault>() == 40 && size_of::<FaultLog>() == 168);

@@ -11,10 +11,10 @@ use crate::kernel::{cpu, current, describe, field, now, visible_id};
 use crate::maps::{DESCENDANTS, PIDS, SAMPLES, entry, setting};
 use crate::select::{is_descendant, selected_pid};
 
-/// The daemon holds a root directory for longer than this after it was told of it.
+/// The daemon holds a root directory or a file for longer than this after it was told of it.
 const ANNOUNCE_NANOS: u64 = 2_000_000_000;
 
-/// When each pair of a root directory and cgroups was last announced.
+/// When the daemon was last told of a root directory with its cgroups, or of a program in those.
 #[map]
 static ANNOUNCED: LruHashMap<u64, u64> = LruHashMap::with_max_entries(1024, 0);
 
@@ -65,14 +65,40 @@ fn on_exec(_: RawTracePointContext) -> i32 {
     let mut record = ExecRecord { part, task: Task::default() };
     describe(&mut record.task, pid);
 
-    let mm: u64 = field!(current(), task_mm);
-    let file: u64 = field!(mm, mm_exe_file);
-    let inode: u64 = field!(file, file_inode);
-    let links: u32 = field!(inode, inode_links);
-    let place = record.task.root ^ record.task.cgroup_set ^ record.task.cgroup ^ record.task.mount_namespace << 32;
-    let known = entry(ANNOUNCED.get_ptr_mut(place)).is_some_and(|last| part.time - *last < ANNOUNCE_NANOS);
-    if (links == 0 || !known) && SAMPLES.output::<ExecRecord>(&record, BPF_RB_FORCE_WAKEUP.into()).is_ok() {
+    let (place, links): (u64, u32) = (place_of(&record.task), field!(executable(), inode_links));
+    let is_news = links == 0 || !is_announced(place, part.time);
+    if is_news && SAMPLES.output::<ExecRecord>(&record, BPF_RB_FORCE_WAKEUP.into()).is_ok() {
         let _ = ANNOUNCED.insert(place, part.time, 0);
     }
     0
+}
+
+/// Whether the daemon has just been woken for the same program, with as much code and in the same place. It then
+/// holds the files and knows the labels. If not, the caller is to wake it.
+#[inline(always)]
+pub fn is_repeat(task: &Task, code_pages: u64, time: u64) -> bool {
+    let program = place_of(task) ^ executable().rotate_left(16) ^ code_pages << 40;
+    let is_repeat = is_announced(program, time);
+    if !is_repeat {
+        let _ = ANNOUNCED.insert(program, time, 0);
+    }
+    is_repeat
+}
+
+#[inline(always)]
+fn is_announced(key: u64, time: u64) -> bool {
+    entry(ANNOUNCED.get_ptr_mut(key)).is_some_and(|last| time - *last < ANNOUNCE_NANOS)
+}
+
+#[inline(always)]
+fn place_of(task: &Task) -> u64 {
+    task.root ^ task.cgroup_set ^ task.cgroup ^ task.mount_namespace << 32
+}
+
+/// The inode of the running task's executable.
+#[inline(always)]
+fn executable() -> u64 {
+    let mm: u64 = field!(current(), task_mm);
+    let file: u64 = field!(mm, mm_exe_file);
+    field!(file, file_inode)
 }

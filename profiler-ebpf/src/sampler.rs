@@ -11,11 +11,20 @@ use aya_log_ebpf::warn;
 use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, Task, flag, part};
 
 use crate::kernel::{cpu, current, field, now};
+use crate::lifecycle::is_repeat;
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
 use crate::select::selected_pid;
 use crate::snapshot::snapshot;
 use crate::work::{SAMPLING, Work};
 use crate::x86_64;
+
+/// The low bits of a walk's flags are the frames to leave out.
+const SKIP_LEAF: u64 = 1;
+/// `-EFAULT`, for a walk that finds none.
+const NO_FRAMES: i32 = -14;
+
+/// In a storm of short processes, a wake-up for each would be most of the cost. One that lives longer gets its own.
+const YOUNG_NANOS: u64 = 20_000_000;
 
 /// A digest of each process's program and amount of code, as of its last sample.
 #[map]
@@ -35,14 +44,15 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
     work.sample.period = weight;
     work.sample.stack_epoch = control().stack_epoch;
 
-    if x86_64::interrupted_kernel(&ctx) {
+    if let Some(pc) = x86_64::interrupted_kernel(&ctx) {
+        work.sample.kernel_pc = pc;
         work.sample.kernel_stack_id = stack_id(&ctx, work, 0, part::KERNEL_FRAMES);
     }
     if work.sample.flags & flag::USER != 0 {
         if x86_64::may_have_frame_pointer(&work.sample.registers) {
             work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
         }
-        work.urgent = has_new_code(&work.sample.task).into();
+        work.urgent = has_new_code(&work.sample.task, work.time()).into();
         snapshot(SAMPLING, MAX_SNAPSHOT);
     }
     if !work.finish() {
@@ -67,16 +77,19 @@ fn weigh_tick(ctx: &PerfEventContext, counters: &mut Counters) -> u64 {
     weight
 }
 
-/// The id of the kernel's own walk of a stack. Where another stack has the id, the frames are sent instead.
+/// The id of the callers that the kernel's own walk finds. Where other callers have the id, they are sent instead.
 #[inline(always)]
 fn stack_id(ctx: &PerfEventContext, work: &mut Work, flags: u64, kind: u32) -> i32 {
+    let flags = flags | SKIP_LEAF;
     let id = if work.sample.stack_epoch & 1 == 0 {
         ctx.get_stackid(&STACKS_EVEN, flags)
     } else {
         ctx.get_stackid(&STACKS_ODD, flags)
     };
-    if let Ok(id) = id {
-        return id as i32;
+    match id {
+        Ok(id) => return id as i32,
+        Err(NO_FRAMES) => return -1,
+        Err(_) => {}
     }
     // SAFETY: the payload is longer than the size that is given.
     let length = unsafe { bpf_get_stack(ctx.as_ptr(), work.payload.as_mut_ptr().cast(), MAX_FRAMES as u32 * 8, flags) };
@@ -88,9 +101,12 @@ fn stack_id(ctx: &PerfEventContext, work: &mut Work, flags: u64, kind: u32) -> i
 
 /// Whether the process is new or has mapped code. Its files are best opened while it lives.
 #[inline(always)]
-fn has_new_code(task: &Task) -> bool {
+fn has_new_code(task: &Task, time: u64) -> bool {
     let mm: u64 = field!(current(), task_mm);
     let code_pages: u64 = field!(mm, mm_code_pages);
+    if time - task.start_time < YOUNG_NANOS && is_repeat(task, code_pages, time) {
+        return false;
+    }
     let digest = task.start_time ^ task.exec_id << 48 ^ code_pages;
     let known = entry(SEEN.get_ptr_mut(task.pid)).is_some_and(|seen| *seen == digest);
     if !known {

@@ -93,7 +93,7 @@ impl Work {
         let leader: u64 = field!(task, task_leader);
         sample.thread_name = field!(task, task_comm);
         sample.process_name = field!(leader, task_comm);
-        (sample.kernel_stack_id, sample.user_stack_id) = (-1, -1);
+        (sample.kernel_pc, sample.kernel_stack_id, sample.user_stack_id) = (0, -1, -1);
         (sample.stack_top, sample.parked_pc, sample.parked_sp, sample.code_length) = (0, 0, 0, 0);
 
         let (task_flags, mm): (u32, u64) = (field!(task, task_flags), field!(task, task_mm));

@@ -27,18 +27,20 @@ pub fn read_registers(registers: &mut PtRegs) {
     copy(registers, unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) } as *const PtRegs);
 }
 
-/// Whether the CPU was in kernel mode when the sample interrupted it.
+/// The program counter, if the CPU was in kernel mode when the sample interrupted it.
 #[inline(always)]
-pub fn interrupted_kernel(ctx: &PerfEventContext) -> bool {
+pub fn interrupted_kernel(ctx: &PerfEventContext) -> Option<u64> {
+    let registers = ctx.ctx.cast::<PtRegs>();
     // SAFETY: the context starts with the interrupted registers. The verifier allows only whole words of them.
-    let segment = unsafe { (&raw const (*ctx.ctx.cast::<PtRegs>()).cs).read_volatile() };
-    segment & 3 == 0
+    let (segment, pc) =
+        unsafe { ((&raw const (*registers).cs).read_volatile(), (&raw const (*registers).ip).read_volatile()) };
+    (segment & 3 == 0).then_some(pc)
 }
 
-/// Whether `rbp` could point at a frame. If not, the kernel's walk would cost a page fault and find no caller.
+/// Whether `rbp` could start a chain of frames. If not, the kernel's walk would cost a page fault and find nothing new.
 #[inline(always)]
 pub fn may_have_frame_pointer(registers: &PtRegs) -> bool {
-    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME
+    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME && is_pointer(read_user(registers.bp))
 }
 
 /// The stack pointer in the first signal frame on the alternate stack that ends at `top`, or 0.

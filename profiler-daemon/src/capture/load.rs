@@ -20,6 +20,8 @@ const CURE: &str = "run as root, or see `profilerd check`";
 
 /// The least ring that admits a snapshot of the greatest size.
 const MIN_SAMPLE_RING: u32 = 8 << 20;
+/// Some twenty snapshots of a megabyte, for the time in which another process has the CPU.
+const MIN_RECORDING_RING: u32 = 32 << 20;
 const MAX_SAMPLE_RING: u32 = 256 << 20;
 /// About half a second of a CPU's ordinary samples at the default rate.
 const RING_PER_CPU: u32 = 256 << 10;
@@ -39,7 +41,16 @@ pub struct Plain<T>(pub T);
 // SAFETY: `bytemuck::Pod` promises the same, that any bytes are a valid value and that there is no padding.
 unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 
-fn settings(selection: &Selection, crashes: bool) -> Result<Settings> {
+/// What the rings are for.
+#[derive(Clone, Copy)]
+pub struct Rings {
+    /// Whether crashes are reported.
+    pub crashes: bool,
+    /// Whether this is a recording, which may take more memory than a daemon that stays.
+    pub one_shot: bool,
+}
+
+fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
     let file = fs::read(BTF_PATH)
         .map_err(|error| anyhow!("cannot read {BTF_PATH} ({error}): use a kernel built with CONFIG_DEBUG_INFO_BTF"))?;
     let btf = Btf::parse(&file).with_context(|| format!("{BTF_PATH} is not BTF"))?;
@@ -49,20 +60,21 @@ fn settings(selection: &Selection, crashes: bool) -> Result<Settings> {
         "/proc belongs to another PID namespace: mount this one's, for example with `unshare --mount-proc`"
     );
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32);
+    let least_ring = if rings.one_shot { MIN_RECORDING_RING } else { MIN_SAMPLE_RING };
     Ok(Settings {
         offsets: KernelOffsets::resolve(|path| btf.offset(path))?,
         pid_namespace: fs::metadata("/proc/self/ns/pid").context("cannot read our PID namespace")?.ino() as u32,
         select_all: selection.is_all().into(),
         select_cgroups: (!selection.cgroups.is_empty()).into(),
         spawner: selection.spawner.unwrap_or(0),
-        sample_ring: cpus.saturating_mul(RING_PER_CPU).clamp(MIN_SAMPLE_RING, MAX_SAMPLE_RING).next_power_of_two(),
-        crash_ring: if crashes { CRASH_RING } else { 4096 },
+        sample_ring: cpus.saturating_mul(RING_PER_CPU).clamp(least_ring, MAX_SAMPLE_RING).next_power_of_two(),
+        crash_ring: if rings.crashes { CRASH_RING } else { 4096 },
     })
 }
 
 /// Creates the maps. No program is loaded yet.
-pub fn create_maps(selection: &Selection, crashes: bool) -> Result<Ebpf> {
-    let settings = Plain(settings(selection, crashes)?);
+pub fn create_maps(selection: &Selection, rings: Rings) -> Result<Ebpf> {
+    let settings = Plain(settings(selection, rings)?);
     EbpfLoader::new()
         .btf(None)
         .verifier_log_level(VerifierLogLevel::DEBUG)

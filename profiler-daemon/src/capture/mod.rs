@@ -22,6 +22,7 @@ use std::path::PathBuf;
 pub use clock::{monotonic_nanos, wall_time};
 pub use counters::{Loss, Totals, count_kept, count_lost, totals};
 pub use event::{Change, FileKey, MappedCode};
+pub use load::Rings;
 pub use sample::{Sample, Snapshot};
 pub use sideband::kernel_code_changes;
 pub use stream::{Capture, Consumer, UserFrames};
@@ -56,5 +57,5 @@ pub struct CgroupFilter {
 /// Loads and attaches every program with nothing selected, to see whether this host allows it.
 pub fn probe() -> anyhow::Result<()> {
     let nobody = Selection { spawner: Some(u32::MAX), ..Selection::default() };
-    Capture::start(1, &nobody, &CgroupFilter::default(), true).map(drop)
+    Capture::start(1, &nobody, &CgroupFilter::default(), Rings { crashes: true, one_shot: false }).map(drop)
 }

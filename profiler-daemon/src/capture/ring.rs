@@ -65,6 +65,12 @@ impl Ring {
                 }
                 _ => {
                     sample.head = read(payload).ok()?;
+                    if sample.head.kernel_pc != 0 {
+                        sample.kernel_frames.insert(0, sample.head.kernel_pc);
+                    }
+                    if !sample.user_frames.is_empty() {
+                        sample.user_frames.insert(0, sample.head.registers.ip);
+                    }
                     sample.interpreted.definitions = std::mem::take(&mut self.definitions);
                     break cpu;
                 }

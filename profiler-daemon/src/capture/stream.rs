@@ -16,7 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::control::Control;
 use super::cpus::Cpus;
 use super::event::{Change, Event};
-use super::load::{self, Plain, take_map};
+use super::load::{self, Plain, Rings, take_map};
 use super::ring::{Item, Ring};
 use super::sample::Sample;
 use super::stack_ids::StackIds;
@@ -39,10 +39,10 @@ pub struct UserFrames<'a>(Option<&'a mut StackIds>);
 impl UserFrames<'_> {
     /// Fills in [`Sample::user_frames`], and says whether there are any beyond the first.
     pub fn fetch(&mut self, sample: &mut Sample) -> bool {
-        if let Some(ids) = self.0.as_mut().filter(|_| sample.user_frames.is_empty()) {
-            sample
-                .user_frames
-                .extend(ids.frames(sample.head.stack_epoch, sample.head.user_stack_id).unwrap_or_default());
+        if let Some(ids) = self.0.as_mut().filter(|_| sample.user_frames.is_empty())
+            && let Some(callers) = ids.frames(sample.head.stack_epoch, sample.head.user_stack_id)
+        {
+            sample.user_frames.extend([sample.head.registers.ip].iter().chain(callers));
         }
         sample.user_frames.len() > 1
     }
@@ -120,10 +120,10 @@ pub struct Capture {
 
 impl Capture {
     /// Starts to sample.
-    pub fn start(frequency: u32, selection: &Selection, filter: &CgroupFilter, crashes: bool) -> Result<Self> {
-        let mut ebpf = load::create_maps(selection, crashes)?;
+    pub fn start(frequency: u32, selection: &Selection, filter: &CgroupFilter, rings: Rings) -> Result<Self> {
+        let mut ebpf = load::create_maps(selection, rings)?;
         let control = Control::new(&mut ebpf, selection, filter)?;
-        load::load_programs(&mut ebpf, selection, crashes)?;
+        load::load_programs(&mut ebpf, selection, rings.crashes)?;
         let crash_ring = Ring::new(take_map(&mut ebpf, "CRASHES")?);
         let cpus = Cpus::start(load::sampler(&mut ebpf)?, frequency)?;
         LazyLock::force(&SIDEBAND_LOSSES);

@@ -28,7 +28,7 @@ use tokio::sync::oneshot;
 pub use self::replay::replay;
 use self::sampling::Sampling;
 pub use crate::capture::Totals;
-use crate::capture::{self, Capture, CgroupFilter, Selection, monotonic_nanos};
+use crate::capture::{self, Capture, CgroupFilter, Rings, Selection, monotonic_nanos};
 use crate::labels::Labeler;
 use crate::model::{CrashReport, Slice};
 use crate::process::Files;
@@ -131,7 +131,8 @@ impl Pipeline {
 
     /// `run` is the body of the sampling thread.
     fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
-        let capture = Capture::start(options.frequency, &options.selection, &options.cgroup_filter, options.crashes)?;
+        let rings = Rings { crashes: options.crashes, one_shot: options.one_shot };
+        let capture = Capture::start(options.frequency, &options.selection, &options.cgroup_filter, rings)?;
         let (handle, inbox) = Handle::new()?;
         let files = Arc::new(Files::default());
         let (queue, naming) = naming::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink)?;

@@ -17,7 +17,8 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Stacks that wait for their runtime's names go without once they take this much.
 const MAX_LATE_BYTES: usize = 16 << 20;
 const CALM_NANOS: u64 = 2_000_000_000;
-/// The length of a calm slice, which divides that of a window. A second with few samples ends it early.
+/// The length of a calm slice, which divides that of a window. Unless it is empty, a second with few samples
+/// ends it early.
 const CALM_SLICE_SECONDS: u64 = 5;
 const BUSY_SAMPLES: usize = 20;
 /// A greater difference between the two clocks is a step of the wall clock.
@@ -118,9 +119,9 @@ impl Output {
     /// Ends the slices that are over at `time`.
     pub fn pass(&mut self, time: u64) {
         while time >= self.end.1 {
-            let (second, is_busy) =
-                (self.end.0.as_second().unsigned_abs(), std::mem::take(&mut self.fresh) >= BUSY_SAMPLES);
-            if is_busy && self.is_calm(self.end.1) && !second.is_multiple_of(CALM_SLICE_SECONDS) {
+            let second = self.end.0.as_second().unsigned_abs();
+            let may_go_on = std::mem::take(&mut self.fresh) >= BUSY_SAMPLES || self.batch.processes.is_empty();
+            if may_go_on && self.is_calm(self.end.1) && !second.is_multiple_of(CALM_SLICE_SECONDS) {
                 self.end = next_second(self.end.0, self.end.1);
             } else {
                 self.cut(self.end.1, second.is_multiple_of(WINDOW.as_secs()) && !self.one_shot, Vec::new());

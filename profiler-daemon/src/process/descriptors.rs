@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::binary::Root;
-use crate::capture::monotonic_nanos;
+use crate::capture::{FileKey, monotonic_nanos};
 
 /// An open file keeps its mount busy, so it is closed soon. It can be opened again while its process lives.
 const IDLE_NANOS: u64 = 3_000_000_000;
@@ -61,6 +61,13 @@ impl Descriptors {
         let (handle, used) = open.get_mut(key)?;
         *used = monotonic_nanos();
         Some(handle.clone())
+    }
+
+    /// Another descriptor for a file that is open, whatever has become of its name and its content.
+    pub fn duplicate(&self, file: FileKey) -> Option<File> {
+        let is_it = |key: &HandleKey| (key.device, key.inode) == (file.device, file.inode);
+        let handle = self.open.lock().iter().find(|(key, _)| is_it(key)).map(|(_, (handle, _))| handle.clone())?;
+        handle.file.try_clone().ok()
     }
 
     /// Keeps a file that has just been opened, or the same one from before.

@@ -110,7 +110,9 @@ impl Files {
         if file.key.inode == 0 {
             return self.vdso.as_ref()?.try_clone().ok();
         }
-        locate::open(file, mapping, place, &self.roots.candidates(place))
+        let found = locate::open(file, mapping, place, &self.roots.candidates(place));
+        // An earlier run of the same program may have left it open, and so kept its number from going to another.
+        found.or_else(|| self.descriptors.duplicate(file.key))
     }
 
     /// Opens the ELF file behind a mapping. After the first call, [`Mapping::content`] says what that is.

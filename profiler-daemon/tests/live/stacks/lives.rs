@@ -26,6 +26,14 @@ fn processes_that_live_for_milliseconds_have_whole_stacks() {
 }
 
 #[test]
+fn the_last_runs_of_a_program_are_named_though_it_is_deleted_at_once() {
+    let sandbox = Sandbox::new();
+    build_chain(&sandbox, "brief", &[]);
+    let stacks = sandbox.record(&[], &["sh", "-c", "for _ in $(seq 60); do ./brief 5; done; rm brief"]).stacks;
+    assert_whole(&stacks.of("brief"), &["main", "brief_outer", "leaf"]);
+}
+
+#[test]
 fn exec_keeps_neither_the_name_nor_the_mappings() {
     let sandbox = Sandbox::new();
     let [first, second] = ["first", "second"].map(|name| build_chain(&sandbox, name, &["-no-pie"]));
