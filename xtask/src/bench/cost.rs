@@ -13,8 +13,8 @@ use crate::shell::Checked;
 /// The last two have stacks of the same depth, one in C and one mostly in Python.
 pub const WORKLOADS: [&str; 6] = ["redis", "python", "rustc", "storm", "c-chain", "python-chain"];
 const RATES: [u32; 2] = [99, 997];
-/// The outermost frames of whole stacks, as perf names them.
-const ROOTS: [&str; 5] = ["_start", "_dl_start_user", "clone", "clone3", "start_thread"];
+/// The outermost frames of whole stacks, as perf names them. It often stops at the caller of `main`, which loses nothing.
+const ROOTS: [&str; 6] = ["_start", "_dl_start_user", "__libc_start_call_main", "clone", "clone3", "start_thread"];
 
 #[derive(Clone, Copy)]
 struct Run {
@@ -27,7 +27,7 @@ struct Run {
     /// The workload's wall time.
     seconds: f64,
     /// CPU seconds for each sample when the workload runs again, so that most of its addresses are known.
-    again: f64,
+    again: Option<f64>,
 }
 
 fn timed(name: &str) -> String {
@@ -44,11 +44,11 @@ fn under_profilerd(meter: &Meter, profilerd: &Path, name: &str, rate: u32) -> Re
     let daemon = Daemon::start(meter, profilerd, &format!("--frequency {rate}"))?;
     let peak_memory = meter.watch(&mut meter.script(WORKLOAD, &timed(name)))?;
     let ((samples, complete), ebpf, peak_memory) = (daemon.samples()?, meter.ebpf(), peak_memory.max(meter.memory()));
-    let (cpu, seconds, mut again) = (meter.cpu()? - before + ebpf, seconds(meter)?, f64::NAN);
+    let (cpu, seconds, mut again) = (meter.cpu()? - before + ebpf, seconds(meter)?, None);
     if rate == RATES[1] {
         meter.script(WORKLOAD, &timed(name)).run()?;
         let further = daemon.samples()?.0 - samples;
-        again = (meter.cpu()? - before + meter.ebpf() - cpu) / further;
+        again = Some((meter.cpu()? - before + meter.ebpf() - cpu) / further);
     }
     daemon.stop()?;
     Ok(Run { cpu, ebpf, peak_memory, samples, complete, seconds, again })
@@ -68,10 +68,10 @@ fn under_perf(meter: &Meter, name: &str, rate: u32) -> Result<Run> {
     let roots = || stacks.split("\n\n").filter_map(|sample| sample.split_whitespace().last());
     let complete = roots().filter(|root| ROOTS.iter().any(|name| root.ends_with(name))).count() as f64;
     let (cpu, samples) = (meter.cpu()? - before, roots().count() as f64);
-    Ok(Run { cpu, ebpf: 0.0, peak_memory, samples, complete, seconds: seconds(meter)?, again: f64::NAN })
+    Ok(Run { cpu, ebpf: 0.0, peak_memory, samples, complete, seconds: seconds(meter)?, again: None })
 }
 
-/// Prints a profiler's row, and returns the medians of its three costs.
+/// Prints a profiler's row, and returns the medians of its three costs. Without caches, a run again costs what further samples do.
 fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> [f64; 3] {
     let each =
         |figure: &dyn Fn(Run, Run) -> f64| rounds.iter().map(|&[slow, fast]| figure(slow, fast)).collect::<Spread>();
@@ -81,8 +81,8 @@ fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> [f6
         rounds.iter().zip(alone).map(|(runs, alone)| 100.0 * (runs[rate].seconds / alone - 1.0)).collect()
     };
     let (marginal, whole) = (further(|run| run.cpu), each(&|_, fast| 1e6 * fast.cpu / fast.samples));
-    let again = each(&|_, fast| 1e6 * fast.again);
-    let again_text = if again.median.is_nan() { String::new() } else { again.to_string() };
+    let again: Option<Spread> = rounds.iter().map(|[_, fast]| Some(1e6 * fast.again?)).collect();
+    let again_text = again.as_ref().map(Spread::to_string).unwrap_or_default();
     println!(
         "| {name} | {profiler} | {marginal} | {:.1} | {again_text} | {whole} | {:.1}% | {:.0} | {} | {} |",
         further(|run| run.ebpf).median,
@@ -91,7 +91,7 @@ fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> [f6
         slowdown(0),
         slowdown(1),
     );
-    [marginal.median, again.median, whole.median]
+    [marginal.median, again.map_or(marginal.median, |again| again.median), whole.median]
 }
 
 pub fn run(profilerd: &Path, workloads: &[String], rounds: usize) -> Result<()> {
@@ -114,7 +114,7 @@ pub fn run(profilerd: &Path, workloads: &[String], rounds: usize) -> Result<()> 
             perfs.push([slow.1, fast.1]);
         }
         let (ours, perfs) = (report(name, "profilerd", &ours, &alone), report(name, "perf", &perfs, &alone));
-        let [further, again, whole] = [ours[0] / perfs[0], ours[1] / perfs[0], ours[2] / perfs[2]];
+        let [further, again, whole] = [0, 1, 2].map(|cost| ours[cost] / perfs[cost]);
         println!("| {name} | **ratio** | **{further:.2}** | | **{again:.2}** | **{whole:.2}** | | | | |");
     }
     Ok(())
