@@ -3,7 +3,7 @@
 use std::io;
 
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
 use super::args::LogLevel;
@@ -18,6 +18,8 @@ pub fn start(level: LogLevel) {
     };
     // Libraries stay quiet at every level: an HTTP client's trace would show the secrets in its headers.
     let filter = Targets::new().with_default(Level::ERROR).with_target("profiler", ours);
+    // The watch of pods reports an outage itself.
+    let filter = filter.with_target("kube_client", LevelFilter::OFF);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
     let in_journal = std::env::var_os("JOURNAL_STREAM").is_some();
     let lines = if in_journal { lines.without_time().boxed() } else { lines.boxed() };

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::export;
-use crate::model::{CrashReport, ProcessId, ProcessInfo, Profile, Slice};
+use crate::model::{CrashReport, Profile, Slice};
 use crate::pipeline::{Sink, Totals};
 
 /// Rows in the table of the hottest functions.
@@ -23,8 +22,6 @@ pub struct Recording(Arc<Mutex<Recorded>>);
 
 pub struct Recorded {
     pub profile: Profile,
-    /// The processes whose newest description has a hint. Java's is withdrawn when it writes its map at exit.
-    hinted: HashMap<ProcessId, Arc<ProcessInfo>>,
     crashes: Vec<CrashReport>,
     further_crashes: u64,
 }
@@ -42,14 +39,7 @@ impl Recording {
 
 impl Sink for Recording {
     fn slice(&mut self, slice: Slice) {
-        let mut recorded = self.0.lock();
-        recorded.profile.add(&slice);
-        for process in slice.stacks.iter().map(|count| &count.process) {
-            match process.hint {
-                Some(_) => recorded.hinted.insert(process.id, process.clone()),
-                None => recorded.hinted.remove(&process.id),
-            };
-        }
+        self.0.lock().profile.add(&slice);
     }
 
     fn crash(&mut self, report: CrashReport) {
@@ -64,12 +54,7 @@ impl Sink for Recording {
 
 impl Recorded {
     fn new(period_nanos: u64) -> Self {
-        Self {
-            profile: Profile::new(period_nanos),
-            hinted: HashMap::default(),
-            crashes: Vec::new(),
-            further_crashes: 0,
-        }
+        Self { profile: Profile::new(period_nanos), crashes: Vec::new(), further_crashes: 0 }
     }
 
     pub fn report(&self, totals: Totals, written_to: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
@@ -84,7 +69,9 @@ impl Recorded {
         if totals.lost > 0 {
             writeln!(out, "{} of {} samples were lost; a lower --frequency loses fewer.", totals.lost, totals.taken)?;
         }
-        let hints: BTreeSet<_> = self.hinted.values().filter_map(|it| Some((&it.comm, it.hint.as_ref()?))).collect();
+        // These are the newest descriptions. Java's hint is withdrawn when it writes its map at exit.
+        let processes = self.profile.series.processes().iter();
+        let hints: BTreeSet<_> = processes.filter_map(|it| Some((&it.comm, it.hint.as_ref()?))).collect();
         for (comm, hint) in hints.into_iter().take(MAX_HINTS) {
             writeln!(out, "Hint for {}: {hint}", export::printable(comm))?;
         }

@@ -65,8 +65,11 @@ impl Dwarf {
             return Ok(Some(Self { reader, memory, split: None }));
         }
         let units = files.package.is_none().then(|| Units::find(source, &headers)).flatten();
-        let sections = Content::all_needed(source, &headers)?;
-        if files.package.is_none() && units.is_none() && ByUnit::suits(&sections) {
+        if files.package.is_none()
+            && units.is_none()
+            && let sections = Content::all_needed(source, &headers)?
+            && ByUnit::suits(&sections)
+        {
             Content::fit(&sections, room)?;
             return Ok(Some(Self { reader: Reader::ByUnit(Box::new(ByUnit::read(&sections)?)), memory, split: None }));
         }
