@@ -17,9 +17,7 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Stacks that wait for their runtime's names go without once they take this much.
 const MAX_LATE_BYTES: usize = 16 << 20;
 const CALM_NANOS: u64 = 2_000_000_000;
-/// The length of a calm slice, which divides that of a window. Unless it is empty, a second with few samples
-/// ends it early.
-const CALM_SLICE_SECONDS: u64 = 5;
+/// A calm slice lasts to the end of its window. Unless it is empty, a second with fewer samples ends it early.
 const BUSY_SAMPLES: usize = 20;
 /// A greater difference between the two clocks is a step of the wall clock.
 const CLOCK_STEP: SignedDuration = SignedDuration::from_millis(100);
@@ -119,12 +117,12 @@ impl Output {
     /// Ends the slices that are over at `time`.
     pub fn pass(&mut self, time: u64) {
         while time >= self.end.1 {
-            let second = self.end.0.as_second().unsigned_abs();
+            let ends_window = self.end.0.as_second().unsigned_abs().is_multiple_of(WINDOW.as_secs());
             let may_go_on = std::mem::take(&mut self.fresh) >= BUSY_SAMPLES || self.batch.processes.is_empty();
-            if may_go_on && self.is_calm(self.end.1) && !second.is_multiple_of(CALM_SLICE_SECONDS) {
+            if may_go_on && self.is_calm(self.end.1) && !ends_window {
                 self.end = next_second(self.end.0, self.end.1);
             } else {
-                self.cut(self.end.1, second.is_multiple_of(WINDOW.as_secs()) && !self.one_shot, Vec::new());
+                self.cut(self.end.1, ends_window && !self.one_shot, Vec::new());
             }
         }
     }

@@ -15,10 +15,9 @@ use crate::footprint;
 
 /// The time between rounds while samples are coming. It bounds how late a guide or a look at generated code can be.
 const BUSY_NANOS: u64 = 100_000_000;
-/// The same while nothing changes. A new process, new code or a filling ring wakes the thread at once.
-const CALM_NANOS: u64 = 500_000_000;
 /// The time between rounds while something waits that rings no bell.
 const HURRIED_NANOS: u64 = 20_000_000;
+/// It is also the time between rounds while nothing changes. A new process, new code or a filling ring wakes the thread.
 const TICK_NANOS: u64 = 1_000_000_000;
 
 /// The thread's state.
@@ -97,7 +96,7 @@ impl Sampling {
             () if awaited.any(|time| time > read_until) => 0,
             () if is_hurried => HURRIED_NANOS,
             () if now.saturating_sub(self.capture.last_sample()) > TICK_NANOS => TICK_NANOS,
-            () if self.router.output.is_calm(now) => CALM_NANOS,
+            () if self.router.output.is_calm(now) => TICK_NANOS,
             () => BUSY_NANOS,
         };
         let pause = pause.min(self.router.output.due().saturating_sub(monotonic_nanos()));
