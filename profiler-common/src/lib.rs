@@ -6,11 +6,13 @@
 mod comm;
 mod hint;
 pub mod interpreter;
+pub mod oom;
 pub mod python;
 mod record;
 mod settings;
 mod switches;
 pub mod uprobes;
+pub mod wait;
 pub mod x86_64;
 
 /// The architecture that is sampled. Each has a module with the same names in it.
@@ -18,6 +20,8 @@ pub use x86_64 as arch;
 
 pub use comm::{CommPattern, MAX_COMM_PATTERNS};
 pub use hint::{LearnedStack, Skip, SnapshotHint};
-pub use record::{CHUNK, Fault, FaultLog, MAX_FRAMES, MAX_SNAPSHOT, Part, SampleHead, Task, flag, part};
-pub use settings::{CgroupKey, Control, Counters, KernelOffsets, Settings, UprobeOffsets, cgroup_role};
+pub use record::{CHUNK, Fault, FaultLog, MAX_FRAMES, MAX_SNAPSHOT, Part, SampleHead, Task, flag, part, slot};
+pub use settings::{
+    CgroupKey, Control, Counters, KernelOffsets, MemoryOffsets, Settings, UprobeOffsets, WaitOffsets, cgroup_role,
+};
 pub use switches::{StackSwitch, StackSwitches, switch_base};

@@ -1,6 +1,6 @@
 //! What travels through the rings.
 //!
-//! A sample is a run of records from one CPU, each a [`Part`] and its payload, and ends with a [`SampleHead`]. So it takes
+//! A sample is a run of records from one writer, each a [`Part`] and its payload, and ends with a [`SampleHead`]. So it takes
 //! only the room that its bytes need, and an absent page is simply a part that is not there.
 
 use bytemuck::{Pod, Zeroable};
@@ -37,6 +37,26 @@ pub mod part {
     pub const DEFINITION: u32 = 7;
     /// What uprobes have changed in the thread: see [`uprobes::Head`](crate::uprobes::Head).
     pub const UPROBES: u32 = 8;
+    /// The [`Wait`](crate::wait::Wait) that the sample is of.
+    pub const WAIT: u32 = 9;
+    /// A further piece of a wait whose stack a sweep has sent. It stands alone.
+    pub const WAIT_GOES_ON: u32 = 10;
+    /// An OOM victim's [`Kill`](crate::oom::Kill).
+    pub const OOM_KILL: u32 = 11;
+}
+
+/// The kinds of sample that one CPU can be taking at once, since they interrupt each other. Each has its own memory.
+pub mod slot {
+    /// That of the running thread, on the timer.
+    pub const SAMPLING: u32 = 0;
+    /// That of the running thread, for a crash report.
+    pub const CRASHING: u32 = 1;
+    /// That of a thread which is about to run. From here on, the thread's memory is not the CPU's.
+    pub const WAKING: u32 = 2;
+    /// That of a thread which the iterator has found waiting.
+    pub const SWEEPING: u32 = 3;
+    /// How many there are.
+    pub const COUNT: u32 = 4;
 }
 
 /// The bits of [`SampleHead::flags`].
@@ -65,8 +85,8 @@ pub mod flag {
 pub struct Part {
     /// One of [`part`].
     pub kind: u32,
-    /// The CPU that wrote it. Runs from different CPUs interleave.
-    pub cpu: u32,
+    /// Its CPU times [`slot::COUNT`], plus its [`slot`]. Runs from different writers interleave.
+    pub writer: u32,
     /// The sample's time on `CLOCK_MONOTONIC`, the same in all its parts.
     pub time: u64,
     /// In a [`part::STACK`], the user address of the payload. Some other kinds put a value of their own here, such as

@@ -85,6 +85,33 @@ kernel_offsets! {
     return_next: "return_instance.next",
 }
 
+kernel_offsets! {
+    /// Where it keeps what the scheduler knows of a thread. All are 0 if it lacks any of them.
+    WaitOffsets;
+    task_state: "task_struct.__state",
+    task_on_cpu: "task_struct.on_cpu",
+    task_sleeps: "task_struct.nvcsw",
+    task_preemptions: "task_struct.nivcsw",
+    task_delay: "task_struct.sched_info.run_delay",
+    task_queued: "task_struct.sched_info.last_queued",
+    task_group_queue: "task_struct.se.cfs_rq",
+    group_run_queue: "cfs_rq.rq",
+    run_queue_clock: "rq.clock",
+}
+
+kernel_offsets! {
+    /// Where it keeps a task's memory cgroups. All are 0 if it has none.
+    MemoryOffsets;
+    set_memory: "css_set.subsys.memory_cgrp_id",
+    state_parent: "cgroup_subsys_state.parent",
+    state_cgroup: "cgroup_subsys_state.cgroup",
+    node_name: "kernfs_node.name",
+    usage: "mem_cgroup.memory.usage",
+    limit: "mem_cgroup.memory.max",
+    usage_with_swap: "mem_cgroup.memsw.usage",
+    limit_with_swap: "mem_cgroup.memsw.max",
+}
+
 /// Fixed before the programs are loaded, so that the verifier can drop the branches that are not needed.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -95,6 +122,12 @@ pub struct Settings {
     pub task_utask: u32,
     /// The layout of what that points to.
     pub uprobes: UprobeOffsets,
+    /// The scheduler's layout.
+    pub waits: WaitOffsets,
+    /// That of memory cgroups.
+    pub memory: MemoryOffsets,
+    /// Where `mm_struct` counts the resident pages of files, of no file, and of shared memory.
+    pub resident: [u32; 3],
     /// The inode number of the daemon's PID namespace.
     pub pid_namespace: u32,
     /// 1 if every task is selected.
@@ -161,6 +194,16 @@ pub struct Counters {
     pub nanos: u64,
     /// [`Control::period`] as of the CPU's last tick.
     pub last_period: u64,
+    /// Context switches that the hook has seen.
+    pub switches: u64,
+    /// An estimate of the time that it has spent on them, apart from sampling.
+    pub hook_nanos: u64,
+    /// The time that it has spent on sampling waits.
+    pub wait_nanos: u64,
+    /// Pieces of waits for which the ring had no room.
+    pub waits_lost: u64,
+    /// Times that there was no room to keep track of a thread.
+    pub waits_untracked: u64,
 }
 
-const _: () = assert!(size_of::<Control>() == 24 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 40);
+const _: () = assert!(size_of::<Control>() == 24 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 80);

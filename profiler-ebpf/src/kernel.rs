@@ -13,6 +13,31 @@ const MAX_PID_LEVEL: u32 = 32;
 /// `struct upid` is a number and, 8 bytes on, its namespace.
 const UPID_SIZE: u64 = 16;
 
+/// Bits of `task_struct.flags`.
+pub const PF_EXITING: u32 = 0x4;
+pub const PF_KTHREAD: u32 = 0x0020_0000;
+
+/// A `task_struct` that the verifier knows as one. Some helpers need that, but no global function can take it. Once
+/// it has been stored in a map, it is a plain number.
+#[derive(Clone, Copy)]
+pub struct TypedTask(pub u64);
+
+impl TypedTask {
+    /// The running task.
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper has no arguments.
+        Self(unsafe { helpers::bpf_get_current_task_btf() } as u64)
+    }
+
+    /// Reads an integer field with no call of a helper. The offset must be a setting.
+    #[inline(always)]
+    pub fn load<T: Copy>(self, offset: u32) -> T {
+        // SAFETY: the verifier checks the offset against the kernel's types.
+        unsafe { ((self.0 + u64::from(offset)) as *const T).read_volatile() }
+    }
+}
+
 /// Reads the field of a kernel structure that has this name in [`profiler_common::KernelOffsets`].
 macro_rules! field {
     ($base:expr, $name:ident) => {
@@ -107,10 +132,9 @@ pub extern "C" fn visible_id(task: u64) -> u32 {
     0
 }
 
-/// Says who the running task is. `pid` is its process's [`visible_id`].
+/// Says who a task is. `pid` is its process's [`visible_id`].
 #[inline(always)]
-pub fn describe(out: &mut Task, pid: u32) {
-    let task = current();
+pub fn describe(out: &mut Task, task: u64, pid: u32) {
     let leader: u64 = field!(task, task_leader);
     out.pid = pid;
     out.tid = if task == leader { pid } else { visible_id(task) };

@@ -77,6 +77,6 @@ pub fn entry<T>(pointer: Option<*mut T>) -> Option<&'static mut T> {
 
 /// The daemon's latest [`Control`].
 #[inline(always)]
-pub fn control() -> Control {
-    CONTROL.get(0).copied().unwrap_or_default()
+pub fn control() -> Option<&'static Control> {
+    CONTROL.get(0)
 }

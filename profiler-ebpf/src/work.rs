@@ -3,24 +3,19 @@
 use aya_ebpf::bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
+use profiler_common::slot::{self, CRASHING};
+use profiler_common::wait::Wait;
 use profiler_common::{CHUNK, MAX_SNAPSHOT, Part, SampleHead, SnapshotHint, StackSwitch, StackSwitches, flag, part};
 
-use crate::kernel::{cpu, current, describe, field, now};
+use crate::kernel::{PF_KTHREAD, TypedTask, cpu, describe, field, now};
 use crate::maps::{CRASHES, SAMPLES, entry, load, setting};
-use crate::memory::read_user_into;
-
-/// The slot of the sampler.
-pub const SAMPLING: u32 = 0;
-/// Crashes have their own, since a sample can interrupt the taking of one.
-pub const CRASHING: u32 = 1;
+use crate::memory::{read_user_into, set_address_space};
 
 /// The running stack, and those that its callers are on.
 pub const MAX_RANGES: usize = 32;
 
 /// However full the ring is, a snapshot may try for this much, which is enough for most stacks.
 pub const MIN_BUDGET: u64 = 16 * 1024;
-
-const PF_KTHREAD: u32 = 0x0020_0000;
 
 /// Addresses to copy.
 #[repr(C)]
@@ -65,6 +60,10 @@ pub struct Work {
     pub slot: u32,
     /// 1 if the daemon should look at the sample at once.
     pub urgent: u32,
+    /// The `task_struct` that is sampled.
+    pub task: u64,
+    /// Its wait, if it is not running.
+    pub wait: Wait,
     pub progress: Progress,
     pub hint: SnapshotHint,
     /// Those of the process. If it has none, their `highest` is 0.
@@ -88,7 +87,7 @@ struct ChunkRecord {
 }
 
 #[map]
-static WORK: PerCpuArray<Work> = PerCpuArray::with_max_entries(2, 0);
+static WORK: PerCpuArray<Work> = PerCpuArray::with_max_entries(slot::COUNT, 0);
 
 impl Work {
     /// This CPU's work of the kind `slot`.
@@ -97,25 +96,38 @@ impl Work {
         entry(WORK.get_ptr_mut(slot))
     }
 
-    /// Starts a sample of the running task.
+    /// Starts a run of records.
     #[inline(always)]
-    pub fn begin(&mut self, slot: u32, pid: u32) {
-        self.last = Part { kind: part::SAMPLE, cpu: cpu(), time: now(), address: 0 };
+    pub fn begin_record(&mut self, slot: u32) {
+        self.last = Part { kind: part::SAMPLE, writer: cpu() * slot::COUNT + slot, time: now(), address: 0 };
         self.part = self.last;
         (self.slot, self.urgent) = (slot, 0);
+    }
 
-        let (task, sample) = (current(), &mut self.sample);
-        describe(&mut sample.task, pid);
+    /// Starts a sample of a task, which has no user stack until [`Self::read_registers`].
+    #[inline(always)]
+    pub fn begin(&mut self, slot: u32, task: u64, pid: u32) {
+        self.begin_record(slot);
+        self.task = task;
+        let sample = &mut self.sample;
+        describe(&mut sample.task, task, pid);
         let leader: u64 = field!(task, task_leader);
         sample.thread_name = field!(task, task_comm);
         sample.process_name = field!(leader, task_comm);
         (sample.kernel_pc, sample.kernel_stack_id, sample.user_stack_id) = (0, -1, -1);
         (sample.stack_top, sample.parked_pc, sample.parked_sp, sample.code_length) = (0, 0, 0, 0);
 
-        let (task_flags, mm): (u32, u64) = (field!(task, task_flags), field!(task, task_mm));
+        let task_flags: u32 = field!(task, task_flags);
         sample.flags = if task_flags & PF_KTHREAD != 0 { flag::KERNEL_THREAD } else { 0 };
+    }
+
+    /// Reads the user's registers, if the task has any, and opens its memory for reading.
+    #[inline(always)]
+    pub fn read_registers(&mut self, task: TypedTask) {
+        let (sample, mm): (_, u64) = (&mut self.sample, field!(load(&self.task), task_mm));
         if sample.flags == 0 && mm != 0 {
-            crate::arch::read_registers(&mut sample.registers);
+            crate::arch::read_registers(&mut sample.registers, task);
+            set_address_space(self.slot, mm);
             // In the middle of exec the registers belong to a program that has gone. io_uring's threads have none.
             let end_code: u64 = field!(mm, mm_end_code);
             if end_code != 0 && sample.registers.sp != 0 {
@@ -140,11 +152,18 @@ impl Work {
     /// The ring's size, and the bytes in it that wait for the daemon.
     #[inline(always)]
     fn ring_fill(&self) -> (u64, u64) {
-        if load(&self.slot) == SAMPLING {
+        if load(&self.slot) != CRASHING {
             (setting!(sample_ring).into(), SAMPLES.query(BPF_RB_AVAIL_DATA.into()))
         } else {
             (setting!(crash_ring).into(), CRASHES.query(BPF_RB_AVAIL_DATA.into()))
         }
+    }
+
+    /// Whether more than so many eighths of the ring are in use.
+    #[inline(always)]
+    pub fn is_ring_over(&self, eighths: u64) -> bool {
+        let (size, used) = self.ring_fill();
+        used > size / 8 * eighths
     }
 
     /// Lets the snapshot take half of what is free, apart from a quarter of the ring that is left to small ones.
@@ -161,7 +180,7 @@ impl Work {
     fn output(&self, record: *const Part, payload: usize, flags: u32) -> bool {
         // SAFETY: both parts are followed in `Work` by their payloads, and the callers stay within those.
         let bytes = unsafe { core::slice::from_raw_parts(record.cast::<u8>(), size_of::<Part>() + payload) };
-        if load(&self.slot) == SAMPLING {
+        if load(&self.slot) != CRASHING {
             SAMPLES.output::<[u8]>(bytes, flags.into()).is_ok()
         } else {
             CRASHES.output::<[u8]>(bytes, flags.into()).is_ok()
@@ -176,16 +195,24 @@ impl Work {
         length <= CHUNK && self.output(&raw const self.part, length, BPF_RB_NO_WAKEUP)
     }
 
+    /// Sends [`Self::wait`] as a part of this kind.
+    #[inline(always)]
+    pub fn send_wait(&mut self, kind: u32) -> bool {
+        // SAFETY: the payload is longer than a wait, and follows words, so it is aligned.
+        unsafe { self.payload.as_mut_ptr().cast::<Wait>().write(self.wait) };
+        self.send(kind, 0, size_of::<Wait>())
+    }
+
     /// Reads a whole chunk of stack straight into the ring, which saves a large snapshot half its time. It returns
     /// whether every page was present, or `None` if the ring is full.
     #[inline(always)]
     pub fn send_chunk(&mut self, address: u64) -> Option<bool> {
-        let ring = if load(&self.slot) == SAMPLING { &SAMPLES } else { &CRASHES };
+        let ring = if load(&self.slot) != CRASHING { &SAMPLES } else { &CRASHES };
         let mut entry = ring.reserve::<ChunkRecord>(0)?;
         // SAFETY: the record is plain integers, and is submitted only once all of it has been written.
         let record = unsafe { entry.assume_init_mut() };
         record.part = Part { kind: part::STACK, address, ..self.part };
-        let present = read_user_into(&mut record.payload, address);
+        let present = read_user_into(self.slot, &mut record.payload, address);
         if present {
             entry.submit(BPF_RB_NO_WAKEUP.into())
         } else {

@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::x86_64::{PAGE, PtRegs, signal_frame};
 
-use crate::kernel::{copy, current, field};
+use crate::kernel::{TypedTask, copy, field};
 use crate::memory::read_user;
 
 /// No frame pointer lies further above the stack pointer.
@@ -12,9 +12,9 @@ const MAX_FRAME: u64 = 256 << 20;
 
 /// Reads the registers with which the task last entered the kernel.
 #[inline(always)]
-pub fn read_registers(registers: &mut PtRegs) {
-    // SAFETY: the inner helper gives what the outer one takes.
-    copy(registers, unsafe { helpers::bpf_task_pt_regs(helpers::bpf_get_current_task_btf()) } as *const PtRegs);
+pub fn read_registers(registers: &mut PtRegs, task: TypedTask) {
+    // SAFETY: the verifier knows the pointer for a task.
+    copy(registers, unsafe { helpers::bpf_task_pt_regs(task.0 as *mut _) } as *const PtRegs);
 }
 
 /// The program counter, if the CPU was in kernel mode when the sample interrupted it.
@@ -29,8 +29,8 @@ pub fn interrupted_kernel(ctx: &PerfEventContext) -> Option<u64> {
 
 /// Whether `rbp` could start a chain of frames. If not, the kernel's walk would cost a page fault and find nothing new.
 #[inline(always)]
-pub fn may_have_frame_pointer(registers: &PtRegs) -> bool {
-    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME && is_pointer(read_user(registers.bp))
+pub fn may_have_frame_pointer(slot: u32, registers: &PtRegs) -> bool {
+    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME && is_pointer(read_user(slot, registers.bp))
 }
 
 /// The stack pointer in the first signal frame on the alternate stack that ends at `top`, or 0.
@@ -38,13 +38,13 @@ pub fn may_have_frame_pointer(registers: &PtRegs) -> bool {
 /// That frame lies below the saved vector registers, whose size depends on the CPU, and points at them.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn interrupted_stack(top: u64) -> u64 {
+pub extern "C" fn interrupted_stack(slot: u32, top: u64) -> u64 {
     let mut vectors = top & !(signal_frame::VECTOR_ALIGNMENT - 1);
     for _ in 0..signal_frame::VECTOR_MAX_SIZE / signal_frame::VECTOR_ALIGNMENT {
         vectors = vectors.wrapping_sub(signal_frame::VECTOR_ALIGNMENT);
         let frame = vectors.wrapping_sub(signal_frame::VECTOR_DISTANCE);
-        if read_user(frame + signal_frame::VECTOR_POINTER) == vectors {
-            return read_user(frame + signal_frame::STACK_POINTER);
+        if read_user(slot, frame + signal_frame::VECTOR_POINTER) == vectors {
+            return read_user(slot, frame + signal_frame::STACK_POINTER);
         }
     }
     0
@@ -65,8 +65,8 @@ pub fn callee_saved(registers: &PtRegs, index: usize) -> u64 {
 
 /// Whether the bytes before `address` could be a call: `e8` and a displacement, or `ff /2` in one of its lengths.
 #[inline(always)]
-pub fn follows_call(address: u64) -> bool {
-    let bytes = if is_pointer(address & !7) { read_user(address - 8) } else { 0 };
+pub fn follows_call(slot: u32, address: u64) -> bool {
+    let bytes = if is_pointer(address & !7) { read_user(slot, address - 8) } else { 0 };
     let starts = |length: u32| bytes >> (64 - 8 * length);
     let is_indirect = |length: u32| starts(length) & 0x38ff == 0x10ff;
     starts(5) & 0xff == 0xe8 || is_indirect(2) || is_indirect(3) || is_indirect(4) || is_indirect(6) || is_indirect(7)
@@ -74,9 +74,9 @@ pub fn follows_call(address: u64) -> bool {
 
 /// The running `g`, if the program is in Go: it is the last thread-local word.
 #[inline(always)]
-pub fn running_g() -> u64 {
-    let thread_pointer: u64 = field!(current(), task_thread_pointer);
-    if thread_pointer == 0 { 0 } else { read_user(thread_pointer - 8) }
+pub fn running_g(slot: u32, task: u64) -> u64 {
+    let thread_pointer: u64 = field!(task, task_thread_pointer);
+    if thread_pointer == 0 { 0 } else { read_user(slot, thread_pointer - 8) }
 }
 
 /// The register in which Go code has the running `g`.
@@ -87,7 +87,7 @@ pub fn g_register(registers: &PtRegs) -> u64 {
 
 /// The thread pointer if it points at a C library's control block, which starts with its own address, and otherwise 0.
 #[inline(always)]
-pub fn control_block() -> u64 {
-    let thread_pointer: u64 = field!(current(), task_thread_pointer);
-    if thread_pointer != 0 && read_user(thread_pointer) == thread_pointer { thread_pointer } else { 0 }
+pub fn control_block(slot: u32, task: u64) -> u64 {
+    let thread_pointer: u64 = field!(task, task_thread_pointer);
+    if thread_pointer != 0 && read_user(slot, thread_pointer) == thread_pointer { thread_pointer } else { 0 }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use profiler_common::wait::Wait;
 use profiler_model::{ElfAddress, Location, Outcome, ProcessId, ProcessInfo};
 use profiler_runtimes::ProcessRuntimes;
 
@@ -54,7 +55,7 @@ pub struct Count {
     pub thread: [u8; 16],
     /// The verdict on it.
     pub outcome: Outcome,
-    /// The number of samples.
+    /// The number of samples. A stack of waits may have none.
     pub samples: u64,
     /// The CPU time that they stand for.
     pub nanos: u64,
@@ -83,6 +84,8 @@ pub struct Batch {
     pub sources: Vec<Source>,
     /// The newest description of each process.
     pub processes: HashMap<ProcessId, Arc<ProcessInfo>>,
+    /// Pieces of waits, each with its stack's position in [`Self::counts`] if it came with one.
+    pub waits: Vec<(Wait, Option<u32>)>,
     counts: Vec<Count>,
     timings: Vec<Timing>,
     stacks: Vec<FrameId>,
@@ -146,6 +149,20 @@ impl Batch {
         stack: &[FrameId],
         nanos: u64,
     ) -> u32 {
+        let id = self.intern_stack(process, thread, outcome, stack);
+        let count = &mut self.counts[id as usize];
+        (count.samples, count.nanos) = (count.samples + 1, count.nanos + nanos);
+        id
+    }
+
+    /// The position of a stack's count, to which no sample is added.
+    pub fn intern_stack(
+        &mut self,
+        process: &Arc<ProcessInfo>,
+        thread: [u8; 16],
+        outcome: Outcome,
+        stack: &[FrameId],
+    ) -> u32 {
         if self.processes.get(&process.id).is_none_or(|known| !Arc::ptr_eq(known, process)) {
             self.processes.insert(process.id, process.clone());
         }
@@ -170,8 +187,6 @@ impl Batch {
             });
             *self.count_ids.insert_unique(hash, counts.len() - 1, |&id| counts[id].hash).get()
         });
-        counts[id].samples += 1;
-        counts[id].nanos += nanos;
         id as u32
     }
 
@@ -203,6 +218,7 @@ impl Batch {
         size_of::<Self>()
             + 4 * self.stacks.len()
             + size_of_val(&*self.timings)
+            + size_of_val(&*self.waits)
             + 96 * self.counts.len()
             + 64 * self.frames.len()
             + 256 * self.processes.len()

@@ -40,6 +40,11 @@ impl Unwound<'_> {
         self.interpreted.outcome(self.trace)
     }
 
+    /// Why its stack is cut, if it is.
+    pub fn truncation(&self) -> Option<Truncation> {
+        self.interpreted.truncation(self.trace)
+    }
+
     /// Whether it has generated code for which there is no name so far.
     pub fn lacks_names(&self) -> bool {
         self.runtimes.is_some_and(|it| it.lacks_names(self.space, self.frames, self.interpreted, self.sample.time))
@@ -64,7 +69,7 @@ impl Resolver {
         let marker = |name: String| Arc::new(Location::named(FrameKind::Marker, name));
         Self {
             files,
-            truncated: Truncation::ALL.map(|reason| marker(format!("[truncated: {}]", reason.as_str()))),
+            truncated: Truncation::ALL.map(|reason| marker(reason.marker())),
             gap: marker("[gap]".into()),
             unknown: Arc::new(Location::named(FrameKind::Native, "[unknown]")),
             unreadable: Cache::new("unreadable-frames", 4096),
@@ -102,13 +107,14 @@ impl Resolver {
             };
             self.stack.push(id);
         });
-        if let Some(reason) = unwound.interpreted.truncation(unwound.trace) {
-            TRUNCATIONS.with_label_values(&[reason.as_str()]).inc();
+        if let Some(reason) = unwound.truncation() {
+            TRUNCATIONS.with_label_values(&[reason.as_str()]).inc_by(unwound.sample.wait.is_none().into());
             self.stack.push(batch.named_frame(&self.truncated[reason as usize]));
         }
         self.stack.reverse();
         for (depth, address) in unwound.sample.kernel_frames.iter().enumerate().rev() {
-            self.stack.push(batch.kernel_frame(address.wrapping_sub((depth > 0).into())));
+            let is_return_address = depth > 0 || unwound.sample.head.kernel_pc == 0;
+            self.stack.push(batch.kernel_frame(address.wrapping_sub(is_return_address.into())));
         }
         if self.stack.is_empty() {
             self.stack.push(batch.named_frame(&self.unknown));

@@ -6,8 +6,11 @@
 use anyhow::{Context, Result};
 
 const MAGIC: u32 = 0xeb9f;
+const POINTER: u32 = 2;
+const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const ENUM: u32 = 6;
 /// Typedef, volatile, const, restrict and type tag: each stands for the type that it refers to.
 const TRANSPARENT: [u32; 5] = [8, 9, 10, 11, 18];
 /// Anonymous members and typedefs nest no deeper than this in a sound file.
@@ -34,10 +37,10 @@ fn entry_size(entry: &[u8]) -> Option<usize> {
     let items = word(entry, 1)? as usize & 0xffff;
     let extra = match kind(entry)? {
         1 | 14 | 17 => 4,
-        3 => 12,
+        ARRAY => 12,
         STRUCT | UNION | 15 | 19 => 12 * items,
-        6 | 13 => 8 * items,
-        2 | 7..=12 | 16 | 18 => 0,
+        ENUM | 13 => 8 * items,
+        POINTER | 7..=12 | 16 | 18 => 0,
         _ => return None,
     };
     Some(12 + extra)
@@ -63,7 +66,7 @@ impl<'a> Btf<'a> {
         Some(btf)
     }
 
-    /// The offset of a member, given as `struct.member.member`.
+    /// The offset of a member, given as `struct.member.member`. An element of an array goes by an enum's constant.
     pub fn offset(&self, path: &str) -> Result<u32> {
         let mut names = path.split('.').map(str::as_bytes);
         let outer = names.next().and_then(|name| self.structs.get(name));
@@ -88,13 +91,33 @@ impl<'a> Btf<'a> {
                 // The top byte may hold the width of a bit field.
                 let (id, offset) = (word(member, 1)?, (word(member, 2)? & 0xff_ffff) / 8);
                 match self.name(member)? {
-                    b"" => self.member(id, name, nesting).map(|(id, inner)| (id, offset + inner)),
+                    b"" => self.member(id, name, nesting).map(|(id, inner)| (id, offset.wrapping_add(inner))),
                     own => (own == name).then_some((id, offset)),
                 }
             }),
+            ARRAY => {
+                let element = word(entry, 3)?;
+                Some((element, self.constant(name)?.checked_mul(self.size(element, nesting)?)?))
+            }
             other if TRANSPARENT.contains(&other) => self.member(word(entry, 2)?, name, nesting),
             _ => None,
         }
+    }
+
+    fn size(&self, id: u32, nesting: u32) -> Option<u32> {
+        let entry = *self.types.get(id.checked_sub(1)? as usize)?;
+        match kind(entry)? {
+            POINTER => Some(size_of::<usize>() as u32),
+            STRUCT | UNION => word(entry, 2),
+            other if TRANSPARENT.contains(&other) => self.size(word(entry, 2)?, nesting.checked_sub(1)?),
+            _ => None,
+        }
+    }
+
+    fn constant(&self, name: &[u8]) -> Option<u32> {
+        let enums = self.types.iter().filter(|entry| kind(entry) == Some(ENUM));
+        let mut constants = enums.flat_map(|entry| entry[12..].chunks_exact(8));
+        word(constants.find(|constant| self.name(constant) == Some(name))?, 1)
     }
 }
 

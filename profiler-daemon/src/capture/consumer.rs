@@ -1,5 +1,6 @@
 //! What the stream of events is handed to.
 
+use profiler_common::wait::Wait;
 use profiler_model::Sample;
 
 use super::event::Change;
@@ -30,6 +31,8 @@ pub trait Consumer {
     fn exec(&mut self, exec: &Exec);
     /// A thread was sampled.
     fn sample(&mut self, sample: &mut Sample, user_frames: UserFrames<'_>);
+    /// A wait goes on, or has ended, whose stack came earlier.
+    fn further_piece(&mut self, wait: Wait);
     /// Nothing could be sampled in this time.
     fn gap(&mut self, from: u64, until: u64);
     /// A thread is dying of a signal.

@@ -5,11 +5,11 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::Map;
-use aya::programs::{PerfEvent, Program, ProgramError};
+use aya::programs::{Iter, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_LRU_HASH, BPF_MAP_TYPE_LRU_PERCPU_HASH};
 use bytemuck::Zeroable;
-use profiler_common::{KernelOffsets, Settings, UprobeOffsets};
+use profiler_common::{KernelOffsets, MemoryOffsets, Settings, UprobeOffsets, WaitOffsets};
 
 use super::btf::Btf;
 use super::selection::Selection;
@@ -37,6 +37,10 @@ const MAX_SWITCHING_PROCESSES: u32 = 256;
 const MAX_DESCENDANTS: u32 = 16_384;
 /// Cgroups that a selection and a filter can name between them.
 const MAX_CGROUPS: u32 = 4096;
+/// Threads on the host whose waits can be followed at once. An entry is allocated when it is needed.
+const MAX_WAITERS: usize = 65_536;
+/// Threads whose stacks can be asked for again at once.
+pub const MAX_RETAKES: u32 = 2048;
 /// An LRU map hands its free entries to each CPU in batches of this many, and evicts when it can't fill a batch.
 const LRU_BATCH: u32 = 128;
 
@@ -53,13 +57,38 @@ unsafe impl<T: bytemuck::Pod> aya::Pod for Plain<T> {}
 pub struct Rings {
     /// Whether crashes are reported.
     pub crashes: bool,
+    /// Whether waits are sampled.
+    pub waits: bool,
     /// Whether this is a recording, which may take more memory than a daemon that stays.
     pub one_shot: bool,
 }
 
+fn read_btf() -> Result<Vec<u8>> {
+    fs::read(BTF_PATH)
+        .map_err(|error| anyhow!("cannot read {BTF_PATH} ({error}): use a kernel built with CONFIG_DEBUG_INFO_BTF"))
+}
+
+/// What this kernel lacks for off-CPU time and thread dumps, if anything.
+pub fn lack_for_waits() -> Option<&'static str> {
+    let file = read_btf().unwrap_or_default();
+    let btf = Btf::parse(&file)?;
+    // The allocator of Linux 6.1, with which a map can grow inside the scheduler.
+    if btf.offset("bpf_mem_alloc.caches").is_err() {
+        return Some("Linux 6.1 or later");
+    }
+    WaitOffsets::resolve(|path| btf.offset(path))
+        .err()
+        .map(|_| "a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED")
+}
+
+/// Where `mm_struct` counts one kind of resident page. Linux 6.2 made each count a `percpu_counter`.
+fn resident_offset(btf: &Btf<'_>, kind: &str) -> u32 {
+    let paths = [format!("mm_struct.rss_stat.{kind}.count"), format!("mm_struct.rss_stat.count.{kind}")];
+    paths.iter().find_map(|path| btf.offset(path).ok()).unwrap_or(0)
+}
+
 fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
-    let file = fs::read(BTF_PATH)
-        .map_err(|error| anyhow!("cannot read {BTF_PATH} ({error}): use a kernel built with CONFIG_DEBUG_INFO_BTF"))?;
+    let file = read_btf()?;
     let btf = Btf::parse(&file).with_context(|| format!("{BTF_PATH} is not BTF"))?;
     let own_pid = std::process::id().to_string();
     ensure!(
@@ -72,6 +101,9 @@ fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
         offsets: KernelOffsets::resolve(|path| btf.offset(path))?,
         task_utask: btf.offset("task_struct.utask").unwrap_or(0),
         uprobes: UprobeOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
+        waits: WaitOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
+        memory: MemoryOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
+        resident: ["MM_FILEPAGES", "MM_ANONPAGES", "MM_SHMEMPAGES"].map(|kind| resident_offset(&btf, kind)),
         pid_namespace: fs::metadata("/proc/self/ns/pid").context("cannot read our PID namespace")?.ino() as u32,
         select_all: selection.is_all().into(),
         select_cgroups: (!selection.cgroups.is_empty()).into(),
@@ -109,6 +141,11 @@ pub fn create_maps(selection: &Selection, rings: Rings) -> Result<Ebpf> {
         ("COMMS", selection.comms.len().max(1) as u32),
         ("DESCENDANTS", if selection.follows_forks() { MAX_DESCENDANTS } else { 1 }),
         ("CGROUPS", MAX_CGROUPS),
+        (
+            "WAITERS",
+            if rings.waits { profiler_support::capacity::scaled(MAX_WAITERS).max(MAX_WAITERS) as u32 } else { 1 },
+        ),
+        ("RETAKES", MAX_RETAKES),
     ];
     let cpus = aya::util::nr_cpus().map_err(|(_, error)| error).context("cannot count the possible CPUs")?;
     let sizes = map_sizes(&chosen, cpus as u32)?;
@@ -129,24 +166,46 @@ pub fn take_map<T: TryFrom<Map, Error = aya::maps::MapError>>(ebpf: &mut Ebpf, n
     Ok(ebpf.take_map(name).with_context(|| format!("the eBPF object has no map {name}"))?.try_into()?)
 }
 
+/// A program of the object.
+pub fn program<'a, T>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut T>
+where
+    &'a mut T: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    Ok(ebpf.program_mut(name).with_context(|| format!("the eBPF object has no program {name}"))?.try_into()?)
+}
+
 /// The program that takes samples.
 pub fn sampler(ebpf: &mut Ebpf) -> Result<&mut PerfEvent> {
-    Ok(ebpf.program_mut("on_tick").context("the eBPF object has no sampler")?.try_into()?)
+    program(ebpf, "on_tick")
+}
+
+/// Loads the iterator over tasks, unless that has been done.
+pub fn load_iterator(ebpf: &mut Ebpf) -> Result<()> {
+    let iterator: &mut Iter = program(ebpf, "on_task")?;
+    if iterator.fd().is_err() {
+        lack_for_waits().map_or(Ok(()), |lack| Err(anyhow!("it takes {lack}")))?;
+        iterator.load("task", &aya::Btf::from_sys_fs()?).map_err(|error| refusal("on_task", error))?;
+    }
+    Ok(())
 }
 
 /// Loads the sampler, and attaches the tracepoints that are needed. The verifier checks them side by side.
-pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, crashes: bool) -> Result<()> {
-    let follows = selection.follows_forks();
+pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, Rings { crashes, waits, .. }: Rings) -> Result<()> {
+    let (follows, types) = (selection.follows_forks(), waits.then(aya::Btf::from_sys_fs).transpose()?);
     let tracepoint = |name: &str| match name {
         "on_exec" => Some("sched_process_exec"),
         "on_fork" if follows || !selection.pids.is_empty() => Some("sched_process_fork"),
         "on_free" if follows => Some("sched_process_free"),
         "on_signal" if crashes => Some("signal_deliver"),
+        "on_kill" if crashes => Some("signal_generate"),
+        "on_oom" if crashes => Some("mark_victim"),
         _ => None,
     };
     let load = |name: &str, program: &mut Program| match (program, tracepoint(name)) {
         (Program::PerfEvent(sampler), _) => sampler.load(),
         (Program::RawTracePoint(program), Some(point)) => program.load().and_then(|()| program.attach(point).map(drop)),
+        (Program::BtfTracePoint(hook), _) => types.iter().try_for_each(|types| hook.load("sched_switch", types)),
+        (Program::Iter(iterator), _) => types.iter().try_for_each(|types| iterator.load("task", types)),
         _ => Ok(()),
     };
     std::thread::scope(|scope| {

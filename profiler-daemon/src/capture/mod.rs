@@ -23,22 +23,24 @@ mod stream;
 mod throttle;
 mod timers;
 mod uprobes;
+mod waits;
 
 pub use consumer::{Consumer, UserFrames};
-pub use counters::{Loss, Totals, count_kept, count_lost, totals};
+pub use counters::{Activity, Loss, Totals, count_kept, count_lost, count_lost_waits, totals};
 pub use descendants::with_descendants;
 pub use event::{Change, FileKey, MappedCode};
-pub use load::Rings;
+pub use load::{MAX_RETAKES, Rings, lack_for_waits};
 pub use ring::Exec;
 pub use selection::{CgroupFilter, Selection};
 pub use sideband::kernel_code_changes;
 pub use stream::Capture;
+pub use waits::{Pass, Purpose};
 
 /// Loads and attaches every program with nothing selected, to see whether this host allows it. It returns
 /// [`Capture::shortage`].
 pub fn probe() -> anyhow::Result<Option<String>> {
     let nobody = Selection { spawner: Some(u32::MAX), ..Selection::default() };
-    let rings = Rings { crashes: true, one_shot: false };
+    let rings = Rings { crashes: true, waits: lack_for_waits().is_none(), one_shot: false };
     let mut capture = Capture::open(1, &nobody, &CgroupFilter::default(), rings)?;
     capture.start_sampling()?;
     Ok(capture.shortage())

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use aya::maps::{MapData, RingBuf};
 use bytemuck::try_pod_read_unaligned as read;
+use profiler_common::wait::Wait;
 use profiler_common::{MAX_SNAPSHOT, Part, Task, part};
 use profiler_model::{Definition, Sample};
 
@@ -31,9 +32,10 @@ pub struct Exec {
 pub enum Item<'a> {
     Sample(&'a mut Sample),
     Exec(Exec),
+    FurtherPiece(Wait),
 }
 
-/// A ring, with each CPU's unfinished sample.
+/// A ring, with each writer's unfinished sample.
 pub struct Ring {
     ring: RingBuf<MapData>,
     unfinished: Vec<(Sample, Option<Uprobes>)>,
@@ -49,7 +51,7 @@ impl Ring {
 
     /// The next item that is whole.
     pub fn next(&mut self) -> Option<Item<'_>> {
-        let cpu = loop {
+        let writer = loop {
             let record = self.ring.next()?;
             let (head, payload) = record.split_at_checked(size_of::<Part>())?;
             let head: Part = read(head).ok()?;
@@ -60,11 +62,14 @@ impl Ring {
                     is_urgent: head.address != 0,
                 }));
             }
-            let cpu = head.cpu as usize;
-            if self.unfinished.len() <= cpu {
-                self.unfinished.resize_with(cpu + 1, Default::default);
+            if head.kind == part::WAIT_GOES_ON {
+                return read(payload).ok().map(Item::FurtherPiece);
             }
-            let (sample, uprobes) = &mut self.unfinished[cpu];
+            let writer = head.writer as usize;
+            if self.unfinished.len() <= writer {
+                self.unfinished.resize_with(writer + 1, Default::default);
+            }
+            let (sample, uprobes) = &mut self.unfinished[writer];
             if sample.time != head.time {
                 sample.restart(head.time, *KEPT_PER_CPU);
                 *uprobes = None;
@@ -75,6 +80,8 @@ impl Ring {
                 part::KERNEL_FRAMES => sample.kernel_frames.extend(words()),
                 part::USER_FRAMES => sample.user_frames.extend(words()),
                 part::FAULTS => sample.faults = read(payload).ok()?,
+                part::WAIT => sample.wait = read(payload).ok(),
+                part::OOM_KILL => sample.kill = read(payload).ok().map(Box::new),
                 part::UPROBES => *uprobes = Uprobes::parse(payload),
                 part::INTERPRETER_FRAMES => sample.interpreted.set_frames(head.address, payload),
                 part::DEFINITION => {
@@ -92,11 +99,11 @@ impl Ring {
                         sample.user_frames.insert(0, sample.head.registers.pc);
                     }
                     sample.interpreted.definitions = std::mem::take(&mut self.definitions);
-                    break cpu;
+                    break writer;
                 }
             }
         };
-        self.unfinished.get_mut(cpu).map(|(sample, _)| Item::Sample(sample))
+        self.unfinished.get_mut(writer).map(|(sample, _)| Item::Sample(sample))
     }
 
     /// Whether every record has been read. One that is still being written holds back those behind it.

@@ -9,6 +9,7 @@ use aya::Ebpf;
 use aya::maps::{MapData, PerCpuArray};
 use aya_log::EbpfLogger;
 use profiler_common::Counters;
+use profiler_common::wait::source;
 use profiler_support::clock::monotonic_nanos;
 use profiler_support::{footprint, metrics};
 use prometheus::IntCounter;
@@ -17,6 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use super::backlog::Backlog;
 use super::consumer::{Consumer, UserFrames};
 use super::control::Control;
+use super::counters::Activity;
 use super::cpus::Cpus;
 use super::event::Change;
 use super::load::{self, Plain, Rings, take_map};
@@ -24,6 +26,7 @@ use super::ring::{Item, Ring};
 use super::selection::{CgroupFilter, Selection};
 use super::stack_ids::StackIds;
 use super::stall::Stalls;
+use super::waits::{WaitMaps, WaitPrograms};
 use super::{counters, direct_map};
 
 /// A round ends after this long even if samples keep coming, so that the thread's other duties get their turn.
@@ -39,7 +42,8 @@ pub struct Capture {
     stack_ids: StackIds,
     control: Control,
     counters: PerCpuArray<MapData, Plain<Counters>>,
-    counted: Counters,
+    activity: Activity,
+    waits: WaitMaps,
     logger: EbpfLogger<&'static dyn log::Log>,
     ebpf: Ebpf,
     stalls: Stalls,
@@ -55,7 +59,7 @@ impl Capture {
         let period = 1_000_000_000 / u64::from(frequency.max(1));
         control.set_period(period)?;
         direct_map::find(&mut ebpf);
-        load::load_programs(&mut ebpf, selection, rings.crashes)?;
+        load::load_programs(&mut ebpf, selection, rings)?;
         if selection.children {
             control.select_descendants(&selection.pids)?;
         }
@@ -69,7 +73,8 @@ impl Capture {
             stack_ids: StackIds::new(&mut ebpf)?,
             control,
             counters: take_map(&mut ebpf, "COUNTERS")?,
-            counted: Counters::default(),
+            activity: Activity::default(),
+            waits: WaitMaps::new(&mut ebpf)?,
             logger: EbpfLogger::init(&mut ebpf)?,
             ebpf,
             stalls: Stalls::default(),
@@ -86,6 +91,11 @@ impl Capture {
     /// Writes the BPF maps that steer the programs: filters, snapshot hints and interpreters.
     pub fn control(&mut self) -> &mut Control {
         &mut self.control
+    }
+
+    /// The programs for waiting threads.
+    pub fn waits(&mut self) -> WaitPrograms<'_> {
+        WaitPrograms { ebpf: &mut self.ebpf, maps: &mut self.waits }
     }
 
     /// Sleeps until there is something to hand over, `also` is readable, or the time is up. It returns whether `also`
@@ -120,13 +130,17 @@ impl Capture {
     pub fn drain(&mut self, consumer: &mut impl Consumer) -> u64 {
         let began = self.backlog.refill();
         let read_lost = || self.counters.get(&0, 0).map_or(0, |cpus| cpus.iter().map(|cpu| cpu.0.lost).sum());
-        self.stalls.begin_round(began, self.counted.lost, read_lost);
+        self.stalls.begin_round(began, self.activity.kernel.lost, read_lost);
         let mut count = 0u32;
         while let Some(item) = self.samples.next() {
             match item {
                 Item::Exec(exec) => {
                     self.backlog.advance(exec.time, consumer);
                     consumer.exec(&exec);
+                }
+                Item::FurtherPiece(wait) => {
+                    self.activity.further_pieces += 1;
+                    consumer.further_piece(wait);
                 }
                 Item::Sample(sample) => {
                     self.backlog.advance(sample.time, consumer);
@@ -141,7 +155,10 @@ impl Capture {
                     sample
                         .kernel_frames
                         .extend(self.stack_ids.frames(head.stack_epoch, head.kernel_stack_id).unwrap_or_default());
-                    SNAPSHOT_BYTES.inc_by(sample.stack.size() as u64);
+                    match sample.wait {
+                        Some(wait) => self.activity.wait_samples += u64::from(wait.source != source::DUMP),
+                        None => SNAPSHOT_BYTES.inc_by(sample.stack.size() as u64),
+                    }
                     consumer.sample(sample, UserFrames(Some(&mut self.stack_ids)));
                 }
             }
@@ -176,15 +193,18 @@ impl Capture {
     pub fn read_counters(&mut self) {
         self.logger.flush();
         let Ok(cpus) = self.counters.get(&0, 0) else { return };
-        let sum = |count: fn(&Counters) -> u64| cpus.iter().map(|cpu| count(&cpu.0)).sum();
-        let (taken, lost, crashes_lost) = (sum(|c| c.taken), sum(|c| c.lost), sum(|c| c.crashes_lost));
-        let now = Counters { taken, lost, crashes_lost, nanos: sum(|c| c.nanos), ..Counters::default() };
-        counters::count_kernel(std::mem::replace(&mut self.counted, now), now);
+        let mut sums = Counters::default();
+        for Plain(cpu) in cpus.iter() {
+            let counts = bytemuck::cast_slice::<_, u64>(bytemuck::bytes_of(cpu));
+            let totals = bytemuck::cast_slice_mut::<_, u64>(bytemuck::bytes_of_mut(&mut sums));
+            totals.iter_mut().zip(counts).for_each(|(total, count)| *total = total.wrapping_add(*count));
+        }
+        counters::count_kernel(std::mem::replace(&mut self.activity.kernel, sums), sums);
     }
 
-    /// The time that the sampler has taken, as of the last [`Self::read_counters`].
-    pub fn ebpf_nanos(&self) -> u64 {
-        self.counted.nanos
+    /// What sampling has done. The kernel's part is as of the last [`Self::read_counters`].
+    pub fn activity(&self) -> Activity {
+        self.activity
     }
 
     /// The number of CPUs that are sampled.

@@ -8,9 +8,10 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint, value_parser};
 use profiler_export::Format;
+use profiler_model::ProfileType;
 
 use super::access::Access;
-use super::client::{crashes, query, top};
+use super::client::{crashes, query, threads, top};
 use super::diff::Diff;
 use super::frames::Frames;
 use super::push::Push;
@@ -20,7 +21,7 @@ use crate::config::{self, Budget};
 /// Beyond this, the interrupts alone would take much of a CPU.
 const MAX_FREQUENCY: i64 = 20_000;
 
-/// An always-on CPU profiler for Linux, with complete and named stacks
+/// An always-on profiler for Linux, with complete and named stacks
 #[derive(Parser)]
 #[command(name = "profilerd", version)]
 pub struct Cli {
@@ -44,8 +45,10 @@ pub enum Command {
     Check(Kernel),
     /// Get a past profile from the daemon, or what changed between two
     Query(Box<query::Query>),
-    /// Show which processes used the CPU in a past range
+    /// Show which processes used the CPU, or waited, in a past range
     Top(Box<top::Top>),
+    /// Show the state and the stack of every thread of a process, without stopping it
+    Threads(Box<threads::Threads>),
     /// List the crashes that the daemon has seen, or show one
     Crashes(Box<crashes::Crashes>),
     /// Serve the web page over saved files: history.db, pprof or folded stacks
@@ -107,9 +110,15 @@ pub struct Run {
     /// How long to keep history
     #[arg(long, value_name = "TIME", default_value = "7d", value_parser = config::duration)]
     pub retention: Duration,
-    /// How much disk history may take. The oldest goes first
+    /// How much disk the history of CPU time may take. The oldest goes first
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = config::size)]
     pub retention_size: u64,
+    /// How much more the history of off-CPU time may take [default: a quarter of --retention-size]
+    #[arg(long, value_name = "SIZE", value_parser = config::size)]
+    pub off_cpu_retention_size: Option<u64>,
+    /// What to collect: cpu, off-cpu, or wall for both [default: both, if the kernel can]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = config::profile_type)]
+    pub types: Vec<ProfileType>,
     #[command(flatten)]
     pub access: Access,
     #[command(flatten)]
@@ -142,6 +151,9 @@ pub struct Kubernetes {
 
 #[derive(Args)]
 pub struct Record {
+    /// What to measure: cpu, off-cpu, or wall for their sum
+    #[arg(id = "type", long, value_name = "TYPE", default_value = "cpu", value_parser = config::profile_type)]
+    pub profile_type: ProfileType,
     /// Stop after this long [default: 30s, or with a command, when it ends]
     #[arg(short, long, value_name = "TIME", value_parser = config::duration)]
     pub duration: Option<Duration>,
@@ -166,16 +178,19 @@ pub struct Record {
     pub sampling: Sampling,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Sampling")]
 pub struct Sampling {
-    /// Samples a second on each busy CPU [default: 99]
+    /// Samples a second on each busy CPU, and of each thread's short waits [default: 99, but 19 for the waits of run]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(1..=MAX_FREQUENCY))]
     pub frequency: Option<u32>,
     /// Sample more slowly while profiling takes more than this share of the host's CPUs [default: 1% for run, but off
     /// with --frequency]
     #[arg(long, value_name = "PERCENT", value_parser = config::cpu_budget)]
     pub cpu_budget: Option<Budget<f64>>,
+    /// The same for off-CPU time, which has a budget of its own
+    #[arg(long, value_name = "PERCENT", value_parser = config::cpu_budget)]
+    pub off_cpu_budget: Option<Budget<f64>>,
     /// Empty the caches, and then drop samples, while holding more memory than this [default for run: 512MiB, fitted
     /// to the CPUs and the cgroup's limit]
     #[arg(long, value_name = "SIZE", value_parser = config::memory_budget)]
@@ -202,7 +217,7 @@ pub struct Sampling {
     pub kernel: Kernel,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Kernel {
     /// Accept a kernel whose version has a bug by which profiling can lock up or crash the host
     #[arg(long, value_parser = BoolishValueParser::new())]

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Args, ValueEnum};
 use profiler_export::{self as export, Changes, DiffFormat, Subject};
@@ -50,6 +50,13 @@ fn percent(text: &str) -> Result<f64, &'static str> {
 pub fn diff(arguments: Diff) -> Result<ExitCode> {
     let read = |path| saved::profile(path).map(|it| (it.without(arguments.frames.hidden()), saved::name(path)));
     let sides = [read(&arguments.new)?, read(&arguments.old)?];
+    let [new_type, old_type] = sides.each_ref().map(|(profile, _)| profile.profile_type.name);
+    ensure!(
+        new_type == old_type,
+        "{} is of the type {old_type}, but {} of the type {new_type}",
+        sides[1].1,
+        sides[0].1
+    );
     let [new, old] = sides.each_ref().map(|(profile, name)| Subject { filters: name, ..profile.into() });
     let (changes, mut out) = (Changes::new(new, old, arguments.absolute)?, Vec::new());
     let mut write = |format| export::write_difference(changes.tree(), format, arguments.limit, &mut out);

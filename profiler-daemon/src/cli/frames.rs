@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use profiler_model::HiddenFrames;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Visibility {
+pub enum Visibility {
     Show,
     Hide,
 }
@@ -19,7 +19,19 @@ pub struct Frames {
     inlined: Visibility,
 }
 
+impl Visibility {
+    /// Its value as a parameter of the API, whose default is to show.
+    pub fn parameter(self) -> Option<String> {
+        (self == Self::Hide).then(|| "hide".into())
+    }
+}
+
 impl Frames {
+    /// The API's parameters.
+    pub fn parameters(&self) -> [(&'static str, Option<String>); 2] {
+        [("interpreter", self.interpreter.parameter()), ("inlined", self.inlined.parameter())]
+    }
+
     pub fn hidden(&self) -> HiddenFrames {
         HiddenFrames { interpreter: self.interpreter == Visibility::Hide, inlined: self.inlined == Visibility::Hide }
     }

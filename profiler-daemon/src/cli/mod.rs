@@ -60,6 +60,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Check(arguments) => return check::check(&arguments),
         Command::Query(arguments) => client::query::query(*arguments)?,
         Command::Top(arguments) => client::top::top(*arguments)?,
+        Command::Threads(arguments) => client::threads::threads(*arguments)?,
         Command::Crashes(arguments) => client::crashes::crashes(*arguments)?,
         Command::View(arguments) => view::view(*arguments)?,
         // As with diff(1), 1 is for a difference and 2 for trouble.

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
+use profiler_model::ProfileType;
 
 use crate::config;
 use crate::server::push::{Credentials, Destination, Options, Origin, Protocol, StaticLabel};
@@ -53,6 +54,9 @@ pub struct Push {
     #[arg(long, value_name = "FILE")]
     push_otlp_header_file: Option<PathBuf>,
 
+    /// What to push: cpu, off-cpu, or wall for both
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", value_parser = config::profile_type)]
+    push_types: Vec<ProfileType>,
     /// A label for every pushed profile. May be repeated
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',')]
     push_label: Vec<StaticLabel>,
@@ -68,6 +72,19 @@ pub struct Push {
 }
 
 impl Push {
+    /// The stored types to push, which must be among those that are collected.
+    pub fn types(&self, is_collected: impl Fn(ProfileType) -> bool) -> Result<Vec<ProfileType>> {
+        let has_destination = self.push_pyroscope.is_some() || self.push_otlp.is_some();
+        let is_pushed = |&part: &ProfileType| has_destination && self.push_types.iter().any(|it| it.includes(part));
+        let pushed: Vec<_> = ProfileType::WALL.parts().filter(is_pushed).collect();
+        if let Some(ProfileType { name, .. }) = pushed.iter().find(|&&it| !is_collected(it)) {
+            bail!(
+                "the type {name} is to be pushed, but is not being collected; add it to --types, or change --push-types"
+            );
+        }
+        Ok(pushed)
+    }
+
     pub fn options(self, kubernetes_node: Option<String>) -> Result<Options> {
         ensure!(self.push_timeout <= MAX_TIMEOUT, "give --push-timeout an hour at most");
         let pyroscope = self.push_pyroscope.map(|url| Destination {

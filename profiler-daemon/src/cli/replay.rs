@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use profiler_model::ProfileType;
-use profiler_store::{self as store, Store};
+use profiler_store::{self as store, History, Store};
 
 use super::args::Sampling;
 use super::sampling;
@@ -17,7 +17,7 @@ pub fn replay(directory: PathBuf, flags: &Sampling) -> Result<()> {
     let (profile_type, period) = (ProfileType::CPU, sampling::period_nanos(options.frequency));
     let retention = Duration::from_secs(3600);
     let store = Store::open(store::Options { directory, profile_type, period, retention, max_bytes: 1 << 30 })?;
-    println!("{:.0}", pipeline::replay(options, store.clone())?);
+    println!("{:.0}", pipeline::replay(options, History::new(store.clone(), true, None))?);
     store.close();
     Ok(())
 }

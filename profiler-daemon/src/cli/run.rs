@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use profiler_model::{CrashReport, ProfileType, Slice};
-use profiler_store::{self as store, Store};
+use profiler_model::{CrashReport, ProfileType, Slice, ThreadDump};
+use profiler_store::{self as store, History, Store};
 use profiler_support::footprint;
 use tokio::runtime::Runtime;
 use tokio::sync::oneshot;
@@ -16,7 +16,7 @@ use crate::host::signals::Signals;
 use crate::host::{self, systemd};
 use crate::labels::Labeler;
 use crate::labels::kubernetes::{self, PodWatch, Rules};
-use crate::pipeline::{self, Handle, Pipeline, Sink};
+use crate::pipeline::{self, DumpError, Handle, Pipeline, Sink};
 use crate::server::http;
 use crate::server::push::Pushers;
 
@@ -24,12 +24,20 @@ use crate::server::push::Pushers;
 const RUNTIME_THREADS: usize = 2;
 /// How long a query that is still running may hold up the exit.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+/// The least that the flags for sizes take.
+const MIN_STORE_BYTES: u64 = 1 << 20;
 
 pub fn run(arguments: Run) -> Result<()> {
     let signals = Signals::block();
     footprint::keep_heap_small();
     host::raise_descriptor_limit();
     let mut options = sampling::options(&arguments.sampling, Some(arguments.data_dir.clone()))?;
+    let collects = |part| arguments.types.is_empty() || arguments.types.iter().any(|it| it.includes(part));
+    let lack = match collects(ProfileType::OFF_CPU).then(|| sampling::add_off_cpu(&arguments.sampling, &mut options)) {
+        Some(Err(error)) if !arguments.types.is_empty() => return Err(error),
+        result => result.and_then(Result::err),
+    };
+    let collects_cpu = collects(ProfileType::CPU);
     sampling::add_default_budgets(&arguments.sampling, &mut options);
     host::usage::register()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -40,22 +48,28 @@ pub fn run(arguments: Run) -> Result<()> {
         .context("cannot start threads")?;
 
     let server_options = arguments.access.options(arguments.listen, Some(arguments.data_dir.clone()))?;
+    let pushed_types =
+        arguments.push.types(|part| if part == ProfileType::CPU { collects_cpu } else { options.off_cpu.is_some() })?;
     let push = arguments.push.options(arguments.kubernetes.kubernetes_node.clone())?;
     let pod_watch = pod_watch(arguments.kubernetes, &mut options, &runtime)?;
-    let store = Store::open(store::Options {
+    let of_cpu = store::Options {
         directory: arguments.data_dir.clone(),
         profile_type: ProfileType::CPU,
         period: sampling::period_nanos(options.frequency),
         retention: arguments.retention,
         max_bytes: arguments.retention_size,
-    })?;
+    };
+    let of_waits = options.off_cpu.map(|_| off_cpu_store(&of_cpu, arguments.off_cpu_retention_size));
+    let history = History::new(Store::open(of_cpu)?, collects_cpu, of_waits.map(Store::open).transpose()?);
     let server = http::Server::bind(server_options)?;
-    let pushers = Pushers::start(push, &store)?;
+    let pushed: Vec<_> = pushed_types.into_iter().filter_map(|it| Some((it, history.store(it)?.clone()))).collect();
+    let pushers = Pushers::start(push, &pushed)?;
 
     let (frequency, labeler) = (options.frequency, Arc::clone(&options.labeler));
-    let pipeline = Pipeline::start(options, store.clone())?;
+    let pipeline = Pipeline::start(options, history.clone())?;
     let handle = pipeline.handle();
     host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
+    lack.iter().for_each(|error| tracing::warn!("{error}, so only CPU time is collected"));
     sampling::log_excess_memory(&arguments.sampling);
     if let Some(watch) = pod_watch {
         runtime.spawn(watch.run());
@@ -71,12 +85,19 @@ pub fn run(arguments: Run) -> Result<()> {
     footprint::release_start_up();
 
     let served =
-        runtime.block_on(server.serve(http::Source::Daemon(store.clone(), Arc::new(handle)), told_to_stop(signals)));
+        runtime.block_on(server.serve(http::Source::Daemon(history.clone(), Arc::new(handle)), told_to_stop(signals)));
     pipeline.stop();
     pushers.stop();
-    store.close();
+    history.stores().for_each(Store::close);
     runtime.shutdown_timeout(EXIT_TIMEOUT);
     served.inspect(|()| tracing::info!("stopped"))
+}
+
+/// Its share of the disk comes on top, so that turning it on thins no CPU time.
+fn off_cpu_store(of_cpu: &store::Options, max_bytes: Option<u64>) -> store::Options {
+    let (profile_type, quarter) = (ProfileType::OFF_CPU, (of_cpu.max_bytes / 4).max(MIN_STORE_BYTES));
+    let (directory, period) = (of_cpu.directory.join(profile_type.name), profile_type.period(of_cpu.period));
+    store::Options { directory, profile_type, period, max_bytes: max_bytes.unwrap_or(quarter), ..*of_cpu }
 }
 
 /// Also puts the rules on pods into `options`, so that they hold from the first sample.
@@ -106,7 +127,7 @@ async fn told_to_stop(signals: Signals) {
     systemd::stopping();
 }
 
-impl Sink for Store {
+impl Sink for History {
     fn slice(&mut self, slice: Slice) {
         self.add_slice(slice);
     }
@@ -117,8 +138,12 @@ impl Sink for Store {
 }
 
 impl http::Live for Handle {
-    fn flush(&self) -> oneshot::Receiver<()> {
-        Handle::flush(self)
+    fn flush(&self, profile_type: ProfileType) -> oneshot::Receiver<()> {
+        Handle::flush(self, profile_type)
+    }
+
+    fn dump_threads(&self, pid: u32) -> oneshot::Receiver<Result<ThreadDump, DumpError>> {
+        Handle::dump_threads(self, pid)
     }
 
     fn fault(&self, max_stall: Duration) -> Option<String> {

@@ -3,17 +3,19 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use profiler_support::capacity::{self, Capacity};
 use profiler_symbolize as symbolize;
 
 use super::args::Sampling;
-use crate::capture::Selection;
+use crate::capture::{self, Selection};
 use crate::host::{self, Resources, selection};
-use crate::pipeline;
+use crate::pipeline::{self, OffCpu};
 
 /// The usual rate of always-on profilers: 1% of a CPU is one sample a second.
 const DEFAULT_FREQUENCY: u32 = 99;
+/// Hosts have many more threads that wait than CPUs. Totals are as exact at any rate.
+const DAEMON_WAIT_FREQUENCY: u32 = 19;
 const DEFAULT_CPU_BUDGET: f64 = 0.01;
 
 /// Checks the flags and the host, and sets the capacity. Downloaded debug files go under `cache_root`.
@@ -31,6 +33,7 @@ pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline
     Ok(pipeline::Options {
         frequency: flags.frequency.unwrap_or(DEFAULT_FREQUENCY),
         cpu_budget: flags.cpu_budget.and_then(|budget| budget.0),
+        off_cpu: None,
         memory_budget: flags.memory_budget.and_then(|budget| budget.0),
         selection,
         cgroup_filter: Default::default(),
@@ -47,15 +50,29 @@ pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline
     })
 }
 
+/// Has off-CPU time collected too, or fails if the kernel can't.
+pub fn add_off_cpu(flags: &Sampling, options: &mut pipeline::Options) -> Result<()> {
+    if let Some(lack) = capture::lack_for_waits() {
+        bail!("off-CPU time takes {lack}");
+    }
+    options.off_cpu =
+        Some(OffCpu { frequency: options.frequency, budget: flags.off_cpu_budget.and_then(|budget| budget.0) });
+    Ok(())
+}
+
 /// Sizes do not grow past a budget that was given, since caches that are emptied again and again serve nobody.
 fn within_budget(host: Capacity, flags: &Sampling) -> Capacity {
     flags.memory_budget.and_then(|budget| budget.0).map_or(host, |budget| host.with_growth_up_to(budget))
 }
 
-/// Adds the budgets that a daemon has unless it is told otherwise. An explicit rate turns the CPU budget off.
+/// Adds the budgets that a daemon has unless it is told otherwise. An explicit rate turns the CPU budgets off.
 pub fn add_default_budgets(flags: &Sampling, options: &mut pipeline::Options) {
     if flags.cpu_budget.is_none() && flags.frequency.is_none() {
         options.cpu_budget = Some(DEFAULT_CPU_BUDGET);
+    }
+    if let Some(off_cpu) = options.off_cpu.as_mut().filter(|_| flags.frequency.is_none()) {
+        off_cpu.frequency = DAEMON_WAIT_FREQUENCY;
+        off_cpu.budget = flags.off_cpu_budget.map_or(Some(DEFAULT_CPU_BUDGET), |budget| budget.0);
     }
     if flags.memory_budget.is_none() {
         options.memory_budget = Some(default_memory_budget(capacity::get(), flags.symbolizer_memory));

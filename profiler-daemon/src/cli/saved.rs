@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use profiler_export::import::{self, Imported};
 use profiler_export::printable;
-use profiler_model::Profile;
+use profiler_model::{Profile, ProfileType};
 use profiler_store::{Archive, Cancel, Effort, Query, Saved};
 
 const EMPTY: &str = "no window of history was written before it was saved";
@@ -40,8 +40,11 @@ pub fn profile(path: &Path) -> Result<Profile> {
         Content::Profile(imported) => Ok(imported.profile),
         Content::History(saved) => {
             let archive = Archive::new(vec![saved]).with_context(|| format!("{}: {EMPTY}", name(path)))?;
-            let query = Query { range: archive.extent(), selector: Default::default(), exact: false };
-            let found = archive.read(&Cancel::default(), |history| history.profile_with(&query, Effort::Full));
+            let query =
+                Query { range: archive.extent(), selector: Default::default(), exact: false, hides_idle: false };
+            let profile_type = archive.types().first().copied().unwrap_or(ProfileType::CPU);
+            let found =
+                archive.read(profile_type, &Cancel::default(), |history| history.profile_with(&query, Effort::Full));
             Ok(found.with_context(|| format!("cannot read {}", name(path)))?.answer)
         }
     }

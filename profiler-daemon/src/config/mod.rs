@@ -15,7 +15,7 @@ use anyhow::{Result, bail};
 use clap::{Arg, ArgAction, Command};
 
 use self::file::Setting;
-pub use self::values::{Budget, cpu_budget, duration, listen_address, memory_budget, size, url};
+pub use self::values::{Budget, cpu_budget, duration, listen_address, memory_budget, profile_type, size, url};
 
 /// The id of the flag that names the file.
 const CONFIG: &str = "config";

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
+use profiler_model::ProfileType;
 
 /// Parses `30s`, `1h 30m`, `7d`, or a number of seconds.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -57,6 +58,11 @@ pub fn memory_budget(text: &str) -> Result<Budget<u64>, &'static str> {
     /// With less, a daemon with empty caches could still be over it, and would drop samples for ever.
     const LEAST: u64 = 32 << 20;
     budget(text, |text| size(text).ok().filter(|bytes| *bytes >= LEAST).ok_or("give a size of at least 32MiB, or off"))
+}
+
+/// Parses `cpu`, `off-cpu` or `wall`.
+pub fn profile_type(text: &str) -> Result<ProfileType, &'static str> {
+    text.trim().to_ascii_lowercase().parse()
 }
 
 /// Parses `IP:PORT`, `localhost:PORT`, or `:PORT` for every IPv4 address.

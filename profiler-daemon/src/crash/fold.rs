@@ -14,7 +14,7 @@ const OUTER_STEPS: usize = 128;
 
 /// One step of a folded stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum InterpreterFrame {
+pub enum Step {
     At(FrameId),
     /// The `cycle` frames before this occur `times` more times.
     Repeat {
@@ -26,7 +26,7 @@ pub enum InterpreterFrame {
 }
 
 /// Folds frames that are given innermost first.
-pub fn fold(frames: &[FrameId]) -> Vec<InterpreterFrame> {
+pub fn fold(frames: &[FrameId]) -> Vec<Step> {
     // `plain` counts the frames since the last fold, since only those can make up a cycle.
     let (mut steps, mut at, mut plain) = (Vec::new(), 0, 0);
     while let Some((seen, rest @ [next, ..])) = frames.split_at_checked(at) {
@@ -38,18 +38,18 @@ pub fn fold(frames: &[FrameId]) -> Vec<InterpreterFrame> {
             .min_by_key(|(cycle, times)| (std::cmp::Reverse((cycle * times).ilog2()), *cycle))
         {
             Some((cycle, times)) => {
-                steps.push(InterpreterFrame::Repeat { cycle: cycle as u32, times: times as u32 });
+                steps.push(Step::Repeat { cycle: cycle as u32, times: times as u32 });
                 (at, plain) = (at + cycle * times, 0);
             }
             None => {
-                steps.push(InterpreterFrame::At(*next));
+                steps.push(Step::At(*next));
                 (at, plain) = (at + 1, plain + 1);
             }
         }
     }
     if steps.len() > MAX_STEPS {
         let middle = MAX_STEPS - OUTER_STEPS..steps.len() - OUTER_STEPS;
-        steps.splice(middle.clone(), [InterpreterFrame::Omitted(middle.len())]);
+        steps.splice(middle.clone(), [Step::Omitted(middle.len())]);
     }
     steps
 }
@@ -64,11 +64,8 @@ mod tests {
     fn a_cycle_is_folded_after_the_first_32_frames() {
         let frames: Vec<_> = [9].into_iter().chain([1, 2, 3].into_iter().cycle().take(3001)).chain([7, 8]).collect();
         let steps = fold(&frames);
-        assert!(steps[..32].iter().all(|step| matches!(step, InterpreterFrame::At(_))));
-        assert_eq!(
-            steps[32..],
-            [InterpreterFrame::Repeat { cycle: 3, times: 990 }, InterpreterFrame::At(7), InterpreterFrame::At(8)]
-        );
+        assert!(steps[..32].iter().all(|step| matches!(step, Step::At(_))));
+        assert_eq!(steps[32..], [Step::Repeat { cycle: 3, times: 990 }, Step::At(7), Step::At(8)]);
     }
 
     proptest! {
@@ -78,9 +75,9 @@ mod tests {
             let mut unfolded = Vec::new();
             for step in fold(&frames) {
                 match step {
-                    InterpreterFrame::At(frame) => unfolded.push(frame),
-                    InterpreterFrame::Repeat { cycle, times } => (0..times).for_each(|_| unfolded.extend_from_within(unfolded.len() - cycle as usize..)),
-                    InterpreterFrame::Omitted(_) => unreachable!(),
+                    Step::At(frame) => unfolded.push(frame),
+                    Step::Repeat { cycle, times } => (0..times).for_each(|_| unfolded.extend_from_within(unfolded.len() - cycle as usize..)),
+                    Step::Omitted(_) => unreachable!(),
                 }
             }
             prop_assert_eq!(unfolded, frames);

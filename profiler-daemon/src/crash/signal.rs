@@ -39,15 +39,17 @@ const SIGNALS: [(i32, &str, &[&str]); 7] = [
     (libc::SIGSYS, "SIGSYS", &["SYS_SECCOMP", "SYS_USER_DISPATCH"]),
 ];
 
-/// The names of all those signals.
+/// The only other signal in a report is the OOM killer's.
+const KILL: (i32, &str, &[&str]) = (libc::SIGKILL, "SIGKILL", &[]);
+
+/// The names of all signals that make a crash.
 pub fn all_names() -> [&'static str; SIGNALS.len()] {
     SIGNALS.map(|(_, name, _)| name)
 }
 
 /// The names of a fault's signal and code.
 pub fn names(fault: &Fault) -> (&'static str, String) {
-    let (_, signal, codes) =
-        SIGNALS.iter().find(|(number, ..)| *number as u32 == fault.signal).unwrap_or(&(0, "unknown", &[]));
+    let (_, signal, codes) = SIGNALS.iter().find(|(number, ..)| *number as u32 == fault.signal).unwrap_or(&KILL);
     let code = match fault.code {
         libc::SI_USER => Some("SI_USER"),
         libc::SI_KERNEL => Some("SI_KERNEL"),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 /// Where cgroups are mounted under v2, on a hybrid host, and under v1.
 pub const CGROUP_ROOTS: [&str; 4] =
@@ -20,6 +20,13 @@ pub fn process(pid: u32) -> Result<u32> {
         Some(owner) if owner != pid => bail!("{pid} is a thread of process {owner}; use --pid {owner}"),
         _ => Ok(pid),
     }
+}
+
+/// Fails unless `pid` is a process that has not exited.
+pub fn live_process(pid: u32) -> Result<u32> {
+    process(pid)?;
+    ensure!(!has_ended(pid), "process {pid} has ended");
+    Ok(pid)
 }
 
 /// Finds a cgroup's directory from its full path. For a path as `/proc/PID/cgroup` shows it, finds the directory in

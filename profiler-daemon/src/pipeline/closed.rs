@@ -5,26 +5,11 @@
 
 use std::collections::VecDeque;
 
-use jiff::Timestamp;
-use tokio::sync::oneshot;
-
-use super::symbolization::Work;
+use super::symbolization::{ClosedSlice, Work};
 use crate::aggregate::Batch;
 
 /// Past this, slices go on without the samples that are late. It is half of what the symbolization thread's queue takes.
 const MAX_BYTES: usize = 16 << 20;
-
-pub struct ClosedSlice {
-    pub start: Timestamp,
-    pub end: Timestamp,
-    /// Nanoseconds since 1970 less the time on the samples' clock.
-    pub wall_offset: i64,
-    /// If it is the last of its window: its end on the samples' clock.
-    pub window_end: Option<u64>,
-    /// The stacks that have their names, and those that have waited for names of generated code.
-    pub batches: Box<[Batch; 2]>,
-    pub waiters: Vec<oneshot::Sender<()>>,
-}
 
 /// Oldest first.
 #[derive(Default)]
@@ -52,7 +37,6 @@ impl ClosedSlices {
         {
             return None;
         }
-        let ClosedSlice { start, end, wall_offset, batches, waiters, .. } = self.0.pop_front()?;
-        Some(Work::Slice { start, end, wall_offset, batches, waiters })
+        self.0.pop_front().map(Work::Slice)
     }
 }

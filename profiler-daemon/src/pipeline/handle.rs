@@ -6,17 +6,22 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::Result;
+use profiler_model::{ProfileType, ThreadDump};
 use profiler_support::clock::monotonic_nanos;
 use profiler_support::vital;
 use rustix::event::EventfdFlags;
 use tokio::sync::oneshot;
 
 use super::jobs::JobResult;
+use super::waits::{DumpError, DumpReply};
 use crate::capture::{self, CgroupFilter, Totals};
 
 /// What the sampling thread can be told.
 pub enum Message {
-    Flush(oneshot::Sender<()>),
+    Flush(ProfileType, oneshot::Sender<()>),
+    Dump(u32, DumpReply),
+    /// The stacks of these waiting threads are wanted again.
+    Retake(Vec<u32>),
     Filter(CgroupFilter),
     Finished(Box<JobResult>),
     Stop,
@@ -45,10 +50,17 @@ impl Handle {
         }
     }
 
-    /// Ends the current slice. The answer comes when every sample taken before this call has reached the sink.
-    pub fn flush(&self) -> oneshot::Receiver<()> {
+    /// Ends the current slice. The answer comes when all time of this type up to now has reached the sink.
+    pub fn flush(&self, profile_type: ProfileType) -> oneshot::Receiver<()> {
         let (sender, receiver) = oneshot::channel();
-        self.send(Message::Flush(sender));
+        self.send(Message::Flush(profile_type, sender));
+        receiver
+    }
+
+    /// Asks for the state and the stack of each of a process's threads.
+    pub fn dump_threads(&self, pid: u32) -> oneshot::Receiver<Result<ThreadDump, DumpError>> {
+        let (sender, receiver) = oneshot::channel();
+        self.send(Message::Dump(pid, sender));
         receiver
     }
 
@@ -78,7 +90,7 @@ mod tests {
     use profiler_model::{CrashReport, Slice};
 
     use super::*;
-    use crate::pipeline::symbolization::{self, Sink, Work};
+    use crate::pipeline::symbolization::{self, ClosedSlice, Sink, Work};
 
     struct Panics;
 
@@ -93,11 +105,12 @@ mod tests {
     #[test]
     fn a_stalled_sampling_thread_and_a_dead_symbolization_thread_are_faults() {
         let (handle, _inbox) = Handle::new().unwrap();
-        let (queue, thread) = symbolization::start(Default::default(), Arc::default(), Arc::default(), Panics).unwrap();
+        let (queue, thread) =
+            symbolization::start(Default::default(), Arc::default(), Arc::default(), Panics, drop).unwrap();
         assert_eq!(handle.fault(Duration::MAX), None);
         assert!(handle.fault(Duration::ZERO).unwrap().starts_with("sampling has stalled"));
         let now = jiff::Timestamp::now();
-        queue.push(Work::Slice { start: now, end: now, wall_offset: 0, batches: Box::default(), waiters: Vec::new() });
+        queue.push(Work::Slice(ClosedSlice { start: now, end: now, ..ClosedSlice::default() }));
         assert!(thread.join().is_err());
         assert_eq!(handle.fault(Duration::MAX).unwrap(), "the symbolization thread has died");
     }

@@ -4,7 +4,7 @@
 //! 1 to 10 s it hands a batch to the symbolization thread, which gives a slice to the [`Sink`].
 //!
 //! A sample passes through `sampling`, `scheduler` (and `jobs`, on a cache miss), `stacks`, `output`, `closed` and
-//! `symbolization`, in that order.
+//! `symbolization`, in that order. `waits` has what only off-CPU time and thread dumps need.
 
 mod budget;
 mod closed;
@@ -25,6 +25,7 @@ mod stacks;
 mod symbolization;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -39,7 +40,7 @@ use self::executor::Executor;
 pub use self::fixtures::record_fixture;
 pub use self::handle::Handle;
 use self::handle::Message;
-pub use self::options::Options;
+pub use self::options::{OffCpu, Options};
 use self::output::Output;
 #[cfg(any(test, feature = "bench"))]
 pub use self::replay::replay;
@@ -47,6 +48,7 @@ use self::sampling::Sampling;
 use self::scheduler::Scheduler;
 use self::stacks::Stacks;
 pub use self::symbolization::Sink;
+pub use self::waits::DumpError;
 pub use crate::capture::Totals;
 use crate::capture::{Capture, Rings};
 use crate::process::Files;
@@ -65,15 +67,19 @@ impl Pipeline {
 
     /// `run` is the body of the sampling thread.
     fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
-        let rings = Rings { crashes: options.crashes, one_shot: options.one_shot };
+        let rings = Rings { crashes: options.crashes, waits: options.off_cpu.is_some(), one_shot: options.one_shot };
         let capture = Capture::open(options.frequency, &options.selection, &options.cgroup_filter, rings)?;
         if let Some(shortage) = capture.shortage() {
             tracing::warn!("{shortage}");
         }
         let (handle, inbox) = Handle::new()?;
         let files = Arc::new(Files::new(options.symbols.debug_dirs.clone()));
+        let retake = {
+            let handle = handle.clone();
+            move |tids| handle.send(Message::Retake(tids))
+        };
         let (queue, symbolization) =
-            symbolization::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink)?;
+            symbolization::start(options.symbols.clone(), options.labeler.clone(), files.clone(), sink, retake)?;
         let unwind_cache = Arc::new(UnwindCache::default());
         let stacks = Stacks::new(
             unwind_cache.clone(),

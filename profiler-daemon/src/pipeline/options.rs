@@ -7,12 +7,23 @@ use profiler_symbolize as symbolize;
 use crate::capture::{CgroupFilter, Selection};
 use crate::labels::Labeler;
 
+/// How waits are sampled.
+#[derive(Clone, Copy)]
+pub struct OffCpu {
+    /// Samples for each second of a thread's short waits. A wait as long as one period is always sampled.
+    pub frequency: u32,
+    /// The share of all CPUs that this may take.
+    pub budget: Option<f64>,
+}
+
 /// What to sample, and how.
 pub struct Options {
     /// Samples a second on each CPU.
     pub frequency: u32,
     /// The share of all CPUs that profiling may take. Over it the rate is lowered.
     pub cpu_budget: Option<f64>,
+    /// Set if off-CPU time is collected.
+    pub off_cpu: Option<OffCpu>,
     /// The bytes that the daemon and its symbolizer may hold.
     pub memory_budget: Option<u64>,
     /// Which tasks.

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use profiler_common::wait::{Wait, source};
 use profiler_model::{ProcessInfo, WINDOW};
 use profiler_support::clock::{monotonic_nanos, wall_time};
 use tokio::sync::oneshot;
 
-use super::closed::{ClosedSlice, ClosedSlices};
-use super::symbolization::{Queue, Work};
-use crate::aggregate::{Batch, Resolver, Timing, Unwound};
+use super::closed::ClosedSlices;
+use super::symbolization::{ClosedSlice, Queue, Work};
+use super::waits::{DumpReply, Swept};
+use crate::aggregate::{Batch, Resolver, Timing, UnnamedDump, Unwound};
 use crate::crash::Crashes;
 use crate::process::Files;
 
@@ -26,6 +28,8 @@ const CLOCK_STEP: SignedDuration = SignedDuration::from_millis(100);
 
 /// The open slice.
 pub struct Output {
+    /// The thread dump that is being taken.
+    pub dump: Option<UnnamedDump>,
     resolver: Resolver,
     batch: Batch,
     /// Stacks with generated code that has no name yet. They wait for the end of their window, or of a recording.
@@ -55,6 +59,7 @@ impl Output {
         let (start, now) = (Timestamp::now(), monotonic_nanos());
         let (batch, late, crashes) = (Batch::default(), Batch::default(), Crashes::default());
         Self {
+            dump: None,
             resolver: Resolver::new(files),
             batch,
             late,
@@ -70,7 +75,7 @@ impl Output {
         }
     }
 
-    /// Adds a sample or a crash.
+    /// Adds a sample of any kind.
     pub fn add(&mut self, process: &Arc<ProcessInfo>, unwound: Unwound<'_>, lacks_names: bool) {
         if unwound.sample.is_crash() || unwound.trace.has_generated_code {
             self.note_activity(unwound.sample.time);
@@ -79,19 +84,42 @@ impl Output {
         if unwound.sample.is_crash() {
             return self.crashes.add(&mut self.resolver, process, unwound);
         }
+        if let Some(dump) = &mut self.dump {
+            dump.add(&mut self.resolver, process, unwound);
+        }
+        let (head, wait) = (&unwound.sample.head, unwound.sample.wait);
+        if wait.is_some_and(|wait| wait.source == source::DUMP) {
+            return;
+        }
         let [named, late] =
             self.closed.batches_at(unwound.sample.time).map_or([&mut self.batch, &mut self.late], |it| it.each_mut());
-        let (batch, head) = (if lacks_names { late } else { named }, &unwound.sample.head);
+        // The further pieces of a wait need its stack.
+        let batch = if lacks_names && wait.is_none_or(|wait| wait.source != source::SWEEP) { late } else { named };
         let stack = self.resolver.resolve(batch, unwound);
-        let count = batch.add(process, head.thread_name, unwound.outcome(), stack, head.period);
-        if self.sample_times {
-            batch.add_timing(Timing { count, tid: head.task.tid, time: unwound.sample.time, nanos: head.period });
+        if let Some(wait) = wait {
+            let count = batch.intern_stack(process, head.thread_name, unwound.outcome(), stack);
+            batch.waits.push((wait, Some(count)));
+        } else {
+            let count = batch.add(process, head.thread_name, unwound.outcome(), stack, head.period);
+            if self.sample_times {
+                batch.add_timing(Timing { count, tid: head.task.tid, time: unwound.sample.time, nanos: head.period });
+            }
         }
         let is_late_full = self.late.size() > profiler_support::capacity::scaled(MAX_LATE_BYTES);
         if self.batch.size() > profiler_support::capacity::at_most(MAX_BATCH_BYTES) || is_late_full {
             let slice = self.cut(unwound.sample.time, is_late_full);
             self.closed.push(slice);
         }
+    }
+
+    /// Adds a piece of a wait whose stack came earlier.
+    pub fn add_further_piece(&mut self, wait: Wait) {
+        self.batch.waits.push((wait, None));
+    }
+
+    /// Passes a dump on to be named.
+    pub fn report_dump(&self, dump: UnnamedDump, reply: DumpReply) {
+        self.queue.push(Work::Dump(Box::new(dump), reply));
     }
 
     /// Replaces a process's description in the samples that are still here.
@@ -115,6 +143,12 @@ impl Output {
     /// The end of the current second, when the open slice may end.
     pub fn due(&self) -> u64 {
         self.end.1
+    }
+
+    /// When the current window began, on the samples' clock.
+    pub fn window_start(&self) -> u64 {
+        let seconds = (self.end.0.as_second() - 1).unsigned_abs() % WINDOW.as_secs() + 1;
+        self.end.1.saturating_sub(seconds * 1_000_000_000)
     }
 
     /// Notes that a sampled process has started, exited, mapped code or run JIT code, or needs a snapshot hint. Rounds
@@ -169,17 +203,20 @@ impl Output {
     }
 
     /// Passes on the crashes that are due at `now`, and returns whether others wait.
-    pub fn report_crashes(&mut self, now: u64) -> bool {
-        self.crashes.take_due(now).into_iter().for_each(|crash| self.queue.push(Work::Crash(Box::new(crash))));
+    pub fn report_crashes(&mut self, now: u64, is_waiting: bool) -> bool {
+        self.crashes
+            .take_due(now, is_waiting)
+            .into_iter()
+            .for_each(|crash| self.queue.push(Work::Crash(Box::new(crash))));
         !self.crashes.is_empty()
     }
 
     /// Ends the slice at `time`, and answers `waiters` once it has reached the sink.
-    pub fn flush(&mut self, time: u64, is_last: bool, waiters: Vec<oneshot::Sender<()>>) {
+    pub fn flush(&mut self, time: u64, is_last: bool, waiters: Vec<oneshot::Sender<()>>, swept: Vec<Swept>) {
         self.advance_to(time);
-        self.report_crashes(u64::MAX);
+        self.report_crashes(if is_last { u64::MAX } else { time }, is_last || !waiters.is_empty());
         let slice = self.cut(time, is_last || !self.one_shot);
-        self.closed.push(ClosedSlice { waiters, ..slice });
+        self.closed.push(ClosedSlice { waiters, swept, ..slice });
         self.release(|_| false);
     }
 
@@ -195,9 +232,9 @@ impl Output {
             start: self.start,
             end,
             wall_offset,
-            window_end: None,
             batches: Box::new(batches),
-            waiters: Vec::new(),
+            keeps_times: self.sample_times,
+            ..ClosedSlice::default()
         };
         if time >= self.end.1 {
             let wall = wall_time(time);

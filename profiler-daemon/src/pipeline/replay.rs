@@ -6,7 +6,8 @@
 use std::sync::mpsc;
 
 use anyhow::{Context, Result};
-use profiler_model::Sample;
+use profiler_common::wait::Wait;
+use profiler_model::{ProfileType, Sample};
 use profiler_support::clock::monotonic_nanos;
 use profiler_support::footprint;
 
@@ -36,6 +37,10 @@ impl Consumer for Recorder<'_> {
         let interpreted = sample.interpreted.clone();
         self.0.sample(sample, user_frames);
         self.1.push(Sample { interpreted, ..sample.clone() });
+    }
+
+    fn further_piece(&mut self, wait: Wait) {
+        self.0.further_piece(wait);
     }
 
     fn gap(&mut self, from: u64, until: u64) {
@@ -91,7 +96,7 @@ pub fn replay(options: Options, sink: impl Sink) -> Result<f64> {
     })?;
     let mark = |seconds| marked.iter().find(|(played, _)| *played >= seconds * RATE).context("the replay has ended");
     let ((first, cpu_before), (last, _)) = (mark(WARM_UP_SECONDS)?, mark(WARM_UP_SECONDS + SECONDS)?);
-    pipeline.handle().flush().blocking_recv()?;
+    pipeline.handle().flush(ProfileType::CPU).blocking_recv()?;
     let cpu_seconds = (footprint::cpu_nanos() - cpu_before) as f64 / 1e9;
     pipeline.stop();
     Ok((last - first) as f64 / cpu_seconds)

@@ -6,17 +6,18 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
+use profiler_model::ProfileType;
 use profiler_support::clock::monotonic_nanos;
 use profiler_support::footprint;
-use tokio::sync::oneshot;
 
-use super::budget::{CpuBudget, MemoryBudget};
+use super::budget::{CpuBudget, MemoryBudget, Shares};
 use super::executor::Executor;
 use super::handle::{Handle, Message};
 use super::options::Options;
 use super::scheduler::Scheduler;
 use super::self_sampling::SelfSampling;
-use crate::capture::{Capture, Selection};
+use super::waits::{Dumps, FlushRequest, Progress, Sweeps};
+use crate::capture::{Activity, Capture, Selection};
 
 /// The time between rounds while samples are coming. It bounds how late a hint or a look at generated code can be.
 const BUSY_NANOS: u64 = 100_000_000;
@@ -38,9 +39,10 @@ pub struct Sampling {
     executor: Executor,
     handle: Handle,
     inbox: mpsc::Receiver<Message>,
-    /// Those who wait for the samples up to a time.
-    flushes: Vec<(u64, oneshot::Sender<()>)>,
-    stopped_at: Option<u64>,
+    flushes: Vec<FlushRequest>,
+    sweeps: Sweeps,
+    dumps: Dumps,
+    is_stopping: bool,
     cpu_budget: CpuBudget,
     memory_budget: MemoryBudget,
     self_sampling: SelfSampling,
@@ -49,8 +51,8 @@ pub struct Sampling {
     /// How many rounds in a row have given a snapshot hint.
     hint_rounds: u32,
     last_tick: u64,
-    /// The CPU time that had been spent by then.
-    spent: u64,
+    /// The daemon's CPU time by then, and what it had done.
+    spent: (u64, Activity),
 }
 
 impl Sampling {
@@ -69,14 +71,16 @@ impl Sampling {
             handle,
             inbox,
             flushes: Vec::new(),
-            stopped_at: None,
+            sweeps: Sweeps::new(options.off_cpu, options.one_shot),
+            dumps: Dumps::default(),
+            is_stopping: false,
             cpu_budget: CpuBudget::new(options.cpu_budget, options.frequency),
             memory_budget: MemoryBudget::new(options.memory_budget),
             self_sampling: SelfSampling::new(monotonic_nanos(), footprint::all_cpu_nanos()),
             is_one_shot: options.one_shot,
             hint_rounds: 0,
             last_tick: monotonic_nanos(),
-            spent: footprint::cpu_nanos(),
+            spent: Default::default(),
         }
     }
 
@@ -95,9 +99,9 @@ impl Sampling {
             self.wait(HURRIED_NANOS);
         }
         self.capture.start_sampling()?;
-        (self.last_tick, self.spent) = (monotonic_nanos(), footprint::cpu_nanos());
+        (self.last_tick, self.spent.0) = (monotonic_nanos(), footprint::cpu_nanos());
         self.scheduler.stacks.output.begin_at(self.last_tick);
-        Ok(())
+        self.sweeps.start(&mut self.capture, self.last_tick)
     }
 
     /// Runs until it is stopped and every sample is on its way to be named.
@@ -121,12 +125,19 @@ impl Sampling {
             }
             self.scheduler.end_slices(read_until);
             self.update_kernel();
-            let is_hurried =
-                self.executor.submit(self.scheduler.next_jobs()) | self.scheduler.stacks.output.report_crashes(now);
+            let passes = [
+                self.sweeps.advance(&mut self.capture, &self.scheduler, read_until, &mut self.flushes),
+                self.dumps.advance(&mut self.capture, &mut self.scheduler, read_until),
+            ];
+            let is_hurried = self.executor.submit(self.scheduler.next_jobs())
+                | self.scheduler.stacks.output.report_crashes(now, false)
+                | passes.contains(&Progress::Blocked);
             if self.flush(read_until) {
                 return;
             }
-            self.pause(now, read_until, is_hurried);
+            if !passes.contains(&Progress::Busy) {
+                self.pause(now, read_until, is_hurried);
+            }
         }
     }
 
@@ -147,10 +158,9 @@ impl Sampling {
     }
 
     fn pause(&mut self, now: u64, read_until: u64, is_hurried: bool) {
-        let mut awaited = self.stopped_at.into_iter().chain(self.flushes.iter().map(|(time, _)| *time));
         let is_idle = now.saturating_sub(self.capture.last_sample()) > TICK_NANOS;
         let pause = match () {
-            () if awaited.any(|time| time > read_until) => 0,
+            () if self.flushes.iter().any(|flush| flush.time > read_until) => 0,
             () if is_hurried || (1..=MAX_HINT_ROUNDS).contains(&self.hint_rounds) => HURRIED_NANOS,
             () if self.is_one_shot && !is_idle => HURRIED_NANOS,
             () if is_idle || self.scheduler.stacks.output.is_steady(now) => TICK_NANOS,
@@ -174,10 +184,10 @@ impl Sampling {
         self.executor.tick(has_ended, || self.scheduler.live_roots());
         self.keep_memory_budget();
         self.self_sampling.update(now, footprint::all_cpu_nanos);
-        if self.stopped_at.is_none() {
+        if !self.is_stopping {
             self.capture.follow_hotplug();
-            if self.cpu_budget.is_on() {
-                self.keep_cpu_budget(elapsed as f64);
+            if let Err(error) = self.keep_cpu_budgets(elapsed as f64) {
+                tracing::warn!("{error:#}");
             }
         }
     }
@@ -191,22 +201,28 @@ impl Sampling {
         }
     }
 
-    fn keep_cpu_budget(&mut self, elapsed: f64) {
+    fn keep_cpu_budgets(&mut self, elapsed: f64) -> Result<()> {
+        let now = (footprint::cpu_nanos(), self.capture.activity());
+        let before = std::mem::replace(&mut self.spent, now);
         // A running query is counted until it is exempted, and then refunded.
-        let spent = footprint::cpu_nanos() + self.capture.ebpf_nanos();
-        let fresh = spent as f64 - std::mem::replace(&mut self.spent, spent) as f64;
-        let used = fresh / elapsed / self.capture.cpus().max(1) as f64;
-        if let Some(rate) = self.cpu_budget.spend(used, elapsed / 1e9)
-            && let Err(error) = self.capture.set_rate(rate)
-        {
-            tracing::warn!("{error:#}");
+        let Shares { cpu, off_cpu, hook } = Shares::between(before.1, now.1, now.0 as f64 - before.0 as f64);
+        let (host, seconds) = (elapsed * self.capture.cpus().max(1) as f64, elapsed / 1e9);
+        if let Some(rate) = self.cpu_budget.spend(cpu / host, seconds) {
+            self.capture.set_rate(rate)?;
         }
+        self.sweeps.spend(&mut self.capture, off_cpu / host, hook / host, seconds)
     }
 
     fn read_messages(&mut self) {
         while let Ok(message) = self.inbox.try_recv() {
             match message {
-                Message::Flush(waiter) => self.flushes.push((monotonic_nanos(), waiter)),
+                Message::Flush(ProfileType::CPU, waiter) => {
+                    let (time, waiters) = (monotonic_nanos(), vec![waiter]);
+                    self.flushes.push(FlushRequest { time, waiters, swept: None, is_last: false });
+                }
+                Message::Flush(_, waiter) => self.sweeps.flush(waiter),
+                Message::Dump(pid, reply) => self.dumps.request(pid, reply),
+                Message::Retake(tids) => self.sweeps.retake(&mut self.capture, &tids),
                 Message::Finished(result) => {
                     self.scheduler.finish(*result, |pid| self.capture.upcoming(pid).cloned().collect());
                 }
@@ -217,7 +233,8 @@ impl Sampling {
                 }
                 Message::Stop => {
                     self.capture.stop_sampling();
-                    self.stopped_at = Some(monotonic_nanos());
+                    self.sweeps.stop();
+                    self.is_stopping = true;
                 }
             }
         }
@@ -227,12 +244,13 @@ impl Sampling {
     /// after the final slice, when the thread should exit.
     fn flush(&mut self, read_until: u64) -> bool {
         let is_ready = |time: u64| time <= read_until && !self.scheduler.has_work_until(time);
-        let is_last = self.stopped_at.is_some_and(is_ready);
-        let waiters: Vec<_> =
-            self.flushes.extract_if(.., |(time, _)| is_last || is_ready(*time)).map(|(_, waiter)| waiter).collect();
-        if is_last || !waiters.is_empty() {
+        let is_last = self.flushes.iter().any(|flush| flush.is_last && is_ready(flush.time));
+        let ready: Vec<_> = self.flushes.extract_if(.., |flush| is_last || is_ready(flush.time)).collect();
+        if !ready.is_empty() {
+            let swept = ready.iter().filter_map(|flush| flush.swept).collect();
+            let waiters = ready.into_iter().flat_map(|flush| flush.waiters).collect();
             self.capture.read_counters();
-            self.scheduler.stacks.output.flush(read_until, is_last, waiters);
+            self.scheduler.stacks.output.flush(read_until, is_last, waiters, swept);
         }
         is_last
     }

@@ -73,7 +73,7 @@ fn sample_this_thread() -> Sample {
 /// Stacks that go nowhere, once they are named.
 pub(super) fn stacks(files: Arc<Files>, unwind_cache: Arc<UnwindCache>) -> Stacks {
     let (queue, _) =
-        symbolization::start(symbolize::Options::default(), Arc::default(), files.clone(), Nowhere).unwrap();
+        symbolization::start(symbolize::Options::default(), Arc::default(), files.clone(), Nowhere, drop).unwrap();
     Stacks::new(unwind_cache, Output::new(files, queue, false, true))
 }
 

@@ -1,17 +1,19 @@
 // The daemon's answers, as far as the page reads them. docs/http-api.md describes them in full.
 
-type Kind = "process" | "native" | "inlined" | "interpreter" | "kernel" | "python" | "jit" | "marker";
+type Kind = "process" | "native" | "inlined" | "interpreter" | "kernel" | "python" | "jit" | "marker" | "state";
 
 interface Covered {
   from: string;
   to: string;
   recorded_seconds: number;
+  idle_threads?: number;
 }
 
 interface Status {
   version: string;
   host: string;
   frequency: number;
+  types: string[];
   now: string;
   offline: boolean;
   oldest: string | null;
@@ -24,9 +26,14 @@ interface Refusal {
   token_file?: string | null;
 }
 
-interface Used {
+interface Amount<T = number> {
+  cpu_seconds?: T;
+  off_cpu_seconds?: T;
+  wall_seconds?: T;
+}
+
+interface Used extends Amount {
   samples: number;
-  cpu_seconds: number;
   complete_ratio: number;
   named_ratio: number | null;
 }
@@ -47,8 +54,8 @@ interface Ranking extends Covered {
 
 interface TimelineAnswer extends Covered {
   step_seconds: number;
-  points: { time: string; recorded_seconds: number; cpu_seconds: number }[];
-  groups: { name: string; cpu_seconds: number[] }[];
+  points: (Amount & { time: string; recorded_seconds: number })[];
+  groups: (Amount<number[]> & { name: string })[];
 }
 
 interface SourceLine {
@@ -93,6 +100,7 @@ interface Crash extends Described {
   id: string;
   signature: string;
   time: string;
+  cause: "fault" | "oom";
   signal: string;
   code: string;
   fault_address: string | null;
@@ -122,4 +130,27 @@ interface CrashFrame {
 
 interface CrashReport extends Crash {
   frames: CrashFrame[];
+  oom: OomKill | null;
+}
+
+interface OomKill {
+  anonymous_bytes: number;
+  file_bytes: number;
+  shared_bytes: number;
+  cgroup: string;
+  limit_cgroup: string | null;
+  limit_bytes: number | null;
+  allocation: { pid: number; comm: string; tid: number; thread: string; frames: CrashFrame[] } | null;
+}
+
+interface DumpedThread {
+  tid: number;
+  name: string;
+  state: string;
+  frames: CrashFrame[];
+}
+
+interface ThreadDump extends Described {
+  time: string;
+  threads: DumpedThread[];
 }

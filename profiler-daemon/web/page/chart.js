@@ -1,8 +1,9 @@
-// Draws the timeline: stacked bars of CPU, its axes, dragged ranges and crashes.
+// Draws the timeline: stacked bars of time, its axes, dragged ranges and crashes.
 
 import { groupColour, themed } from "./colours.js";
 import { blankCanvas } from "./dom.js";
 import { clock, day, localTime, preciseClock, unix } from "./format.js";
+import { secondsOf } from "./types.js";
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [42, 12, 12, 22];
 const TICKS = [
@@ -34,10 +35,10 @@ export class Chart {
     );
   }
 
-  /** Busy cores, over the part of a point's time that was sampled. @param {number} point @param {number} cpuSeconds */
-  cores(point, cpuSeconds) {
+  /** Cores or threads, over the part of a point's time that was sampled. @param {number} point @param {number} seconds */
+  cores(point, seconds) {
     // A sliver of a step holds too few samples to give a rate.
-    return cpuSeconds / Math.max(this.answer.points[point].recorded_seconds, Math.min(this.step, 1));
+    return seconds / Math.max(this.answer.points[point].recorded_seconds, Math.min(this.step, 1));
   }
 
   /**
@@ -47,7 +48,7 @@ export class Chart {
   draw(ranges, crashes) {
     const context = blankCanvas(this.canvas);
     const floor = this.canvas.clientHeight - BOTTOM;
-    const peak = Math.max(0.01, ...this.answer.points.map((point, i) => this.cores(i, point.cpu_seconds)));
+    const peak = Math.max(0.01, ...this.answer.points.map((point, i) => this.cores(i, secondsOf(point))));
     const unit = 10 ** Math.floor(Math.log10(peak));
     const ceiling = unit * ([1, 1.5, 2, 3, 4, 6, 8].find((multiple) => multiple * unit >= peak * 0.98) ?? 10);
     context.font = `11px ${themed("sans")}`;
@@ -112,8 +113,8 @@ export class Chart {
       }
       context.globalAlpha =
         !ranges.length || ranges.some(([from, to]) => time < to && time + this.step > from) ? 1 : 0.4;
-      const parts = this.answer.groups.map((group) => group.cpu_seconds[i]);
-      const others = point.cpu_seconds - parts.reduce((sum, part) => sum + part, 0);
+      const parts = this.answer.groups.map((group) => secondsOf(group)[i]);
+      const others = secondsOf(point) - parts.reduce((sum, part) => sum + part, 0);
       let top = floor;
       [...parts, others].forEach((part, rank) => {
         const height = this.cores(i, part) * scale;

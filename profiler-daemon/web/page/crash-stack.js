@@ -1,4 +1,4 @@
-// A crash report's stack.
+// One stack, of a crash report or a thread dump.
 
 import { frameColour } from "./colours.js";
 import { h, span, swatch } from "./dom.js";
@@ -19,7 +19,7 @@ export function stack(frames, hidesInterpreter) {
     const text = `The ${subject} ${count(times)} more times`;
     return [...shown, h("tr", {}, h("td"), h("td", { className: "warn" }, text))];
   });
-  return h("table", { ariaLabel: "Stack, innermost first" }, h("tbody", {}, ...rows));
+  return h("table", { className: "stack", ariaLabel: "Stack, innermost first" }, h("tbody", {}, ...rows));
 }
 
 /** Which are the interpreter's own, or inlined into those. The faulting one always shows. @param {CrashFrame[]} frames */

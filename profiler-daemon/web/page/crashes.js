@@ -5,7 +5,7 @@ import { stack } from "./crash-stack.js";
 import { $, facts, h, span } from "./dom.js";
 import { offerDownloads, PROFILE_FORMATS } from "./downloads.js";
 import { FlameGraph } from "./flame.js";
-import { count, moment, stretch, unix } from "./format.js";
+import { count, mebibytes, moment, stretch, unix } from "./format.js";
 import { Panel, Source } from "./source.js";
 import { hiddenFrames, selectors, update, view } from "./state.js";
 import { refill } from "./table.js";
@@ -66,7 +66,11 @@ export class Crashes {
     if (!id) for (const panel of [this.#panels.report, this.#panels.flame]) panel.set("empty");
     if (this.#list.answer && !groups.length) {
       const which = selectors().length ? "No process that matches the filters" : "No process";
-      this.#panels.list.set("empty", "No crashes", `${which} has died of a fault, as far back as history goes.`);
+      this.#panels.list.set(
+        "empty",
+        "No crashes",
+        `${which} has died of a fault or of the OOM killer, as far back as history goes.`,
+      );
     }
 
     const report = this.#report.answer;
@@ -82,7 +86,7 @@ export class Crashes {
     if (!report) this.#drawn = "";
     const drawn = `${id} ${hides} ${group?.count}`;
     if (report && drawn !== this.#drawn) {
-      refill($("#crash .scroll"), heading(report, group), stack(report.frames, hides));
+      refill($("#crash .scroll"), heading(report, group), stack(report.frames, hides), ...allocation(report, hides));
       this.#drawn = drawn;
     }
     if (group && group.signature !== this.#revealed) {
@@ -113,7 +117,7 @@ function entry(group, isOpen) {
       group.count > 1 && span("badge", `${count(group.count)}×`),
       h("strong", {}, group.comm),
       " ",
-      span("bad", group.signal),
+      span("bad", group.cause === "oom" ? "OOM kill" : group.signal),
     ),
     span("code", group.top_frames.join(" ← ")),
     span("dim", moment(first) !== moment(last) ? stretch(first, last) : moment(last)),
@@ -133,13 +137,16 @@ function heading(report, group) {
   return h(
     "div",
     { className: "report" },
-    h("h2", {}, `${report.comm} died of `, span("bad", report.signal), span("dim", ` ${report.code}`)),
+    report.oom
+      ? h("h2", {}, `${report.comm} was `, span("bad", "OOM-killed"))
+      : h("h2", {}, `${report.comm} died of `, span("bad", report.signal), span("dim", ` ${report.code}`)),
     facts([
       ["Time", moment(time)],
       ["Address", report.fault_address && span("code", report.fault_address)],
       ["Process", `${report.exe || report.comm}, PID ${report.pid}`],
       ["Thread", `${report.thread}, TID ${report.tid}`],
       ["Stack", report.outcome],
+      ...(report.oom ? memory(report.oom) : []),
       ...Object.entries(report.labels),
     ]),
     h(
@@ -152,4 +159,23 @@ function heading(report, group) {
         span("dim", `${options.length} reports are kept of ${count(group.count)} crashes`),
     ),
   );
+}
+
+/** @param {OomKill} kill @returns {[string, string][]} */
+function memory({ anonymous_bytes, file_bytes, shared_bytes, cgroup, limit_cgroup, limit_bytes }) {
+  const [anonymous, file, shared] = [anonymous_bytes, file_bytes, shared_bytes].map(mebibytes);
+  return [
+    ["Memory", `${anonymous} anonymous, ${file} of files, ${shared} shared`],
+    ["Limit", limit_bytes === null ? "The host's memory" : `${mebibytes(limit_bytes)}, of ${limit_cgroup}`],
+    ["Memory cgroup", cgroup],
+  ];
+}
+
+/** @param {CrashReport} report @param {boolean} hidesInterpreter */
+function allocation({ oom }, hidesInterpreter) {
+  if (!oom) return [];
+  const it = oom.allocation;
+  const where = it ? `${it.comm}, PID ${it.pid}, thread ${it.thread}, TID ${it.tid}` : "a process that is not profiled";
+  const title = h("div", { className: "report" }, h("strong", {}, "The allocation that set it off"), ` in ${where}`);
+  return [title, it && stack(it.frames, hidesInterpreter)];
 }

@@ -4,6 +4,7 @@ import { changeColour, frameColour, themed } from "./colours.js";
 import { blankCanvas, facts, h, hideTooltip, showTooltip, swatch } from "./dom.js";
 import { change, count, duration, fileName, percent } from "./format.js";
 import { labelOf } from "./tree.js";
+import { hasWaits, secondsOf, words } from "./types.js";
 
 /** @typedef {import("./tree.js").Frame} Frame @typedef {import("./tree.js").Tree} Tree */
 /** A frame's place, or with a null frame, that of several too narrow to draw. @typedef {{frame: Frame | null, left: number, width: number}} Box */
@@ -167,8 +168,8 @@ export class FlameGraph {
           tree.sourceOf(frame),
         ]
       : [
-          `${duration(answer.cpu_seconds)} of CPU${compared}`,
-          `${count(answer.samples)} samples`,
+          `${duration(secondsOf(answer))} of ${words().time}${compared}`,
+          !hasWaits() && `${count(answer.samples)} samples`,
           `${percent(answer.complete_ratio)} complete stacks`,
           answer.named_ratio !== null && `${percent(answer.named_ratio)} named`,
           tree.isComparison && `baseline scaled ×${answer.base?.scale.toFixed(2)}`,

@@ -22,6 +22,9 @@ export function percent(part, whole = 1) {
 /** @param {number} number */
 export const count = (number) => number.toLocaleString("en-US");
 
+/** @param {number} bytes */
+export const mebibytes = (bytes) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+
 /** @param {string} text An RFC 3339 time. */
 export const unix = (text) => Date.parse(text) / 1000;
 

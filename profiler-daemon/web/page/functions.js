@@ -7,6 +7,7 @@ import { Lines } from "./lines.js";
 import { update, view } from "./state.js";
 import { refill, table } from "./table.js";
 import { labelOf } from "./tree.js";
+import { hasWaits, secondsOf } from "./types.js";
 
 /** @typedef {import("./tree.js").Tree} Tree */
 
@@ -39,7 +40,7 @@ export function renderFunctions(tree, matches) {
       (row, i) => row.kind !== "process" && (row.total_seconds || row.base_total_seconds) && (matches?.[i] ?? true),
     ),
     columns: columns(tree),
-    sort: view().get("order") ?? "Self",
+    sort: view().get("order") ?? (hasWaits() ? "Total" : "Self"),
     onSort: (order) => update({ order }, { detail: true }),
     isChosen: (row) => row === chosen,
     onChoose: choose,
@@ -60,7 +61,8 @@ export function renderFunctions(tree, matches) {
 }
 
 /** @param {Tree} tree @returns {import("./table.js").Column<FunctionRow>[]} */
-function columns({ isComparison: base, answer: { cpu_seconds: whole } }) {
+function columns({ isComparison: base, answer }) {
+  const whole = secondsOf(answer);
   /**
    * @param {string} title @param {(row: FunctionRow) => number} now @param {(row: FunctionRow) => number} before
    * @returns {import("./table.js").Column<FunctionRow>}

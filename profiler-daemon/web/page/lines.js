@@ -6,6 +6,7 @@ import { duration, fileName } from "./format.js";
 import { Source } from "./source.js";
 import { render, selection } from "./state.js";
 import { table } from "./table.js";
+import { measure } from "./types.js";
 
 export class Lines {
   /** @type {Source<{total_seconds: number, truncated: boolean, lines: SourceLine[]}>} */
@@ -14,10 +15,10 @@ export class Lines {
 
   /** @param {FunctionRow} chosen */
   render({ name, kind, qualifier, file, total_seconds }) {
-    if (!total_seconds || kind === "process" || kind === "marker") return null;
+    if (!total_seconds || ["process", "marker", "state"].includes(kind)) return null;
     if (!file) return note("No lines: this code has no debug information");
     const which = [["function", name], ...(qualifier ? [["file", file]] : [])];
-    this.#source.follow(address("lines", [...selection(), ...which]));
+    this.#source.follow(address("lines", [...selection(), ...measure(), ...which]));
     const { answer, problem } = this.#source;
     if (!answer) return note(problem || "Loading its lines…");
     /** @param {string} title @param {(line: SourceLine) => number} value */

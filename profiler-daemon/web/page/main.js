@@ -6,7 +6,8 @@ import { Filters } from "./filters.js";
 import { Header } from "./header.js";
 import { Profile } from "./profile.js";
 import { keepRefreshing } from "./source.js";
-import { pin, showsCrashes, watch } from "./state.js";
+import { pin, shownView, VIEWS, watch } from "./state.js";
+import { Threads } from "./threads.js";
 import { Timeline } from "./timeline.js";
 import { Usage } from "./usage.js";
 
@@ -15,16 +16,19 @@ const header = new Header();
 const filters = new Filters();
 const timeline = new Timeline((name) => usage.nameOf(name));
 const profile = new Profile();
+const threads = new Threads();
 const crashes = new Crashes();
 
 watch(() => {
-  const hasSwitched = $("#profile").hidden !== showsCrashes();
-  $("#profile").hidden = showsCrashes();
-  $("#crashes").hidden = !showsCrashes();
+  const hasSwitched = $(`#${shownView()}`).hidden;
+  for (const name of VIEWS) $(`#${name}`).hidden = name !== shownView();
   if (hasSwitched) scrollTo(0, 0);
   header.render();
   filters.render();
-  if (showsCrashes()) {
+  if (shownView() === "threads") {
+    crashes.follow();
+    threads.render(header.types);
+  } else if (shownView() === "crashes") {
     crashes.follow();
     crashes.render();
     pin(crashes.shown());

@@ -22,6 +22,7 @@ import {
   WINDOW,
 } from "./state.js";
 import { Tree } from "./tree.js";
+import { hasWaits, measure } from "./types.js";
 
 /** The kinds of frame that a checkbox hides. @type {Kind[]} */
 const HIDABLE = ["interpreter", "inlined"];
@@ -34,6 +35,7 @@ const LEGEND = [
   ["python", "Python"],
   ["interpreter", "Interpreter"],
   ["jit", "JIT"],
+  ["state", "State"],
   ["marker", "Incomplete"],
 ];
 
@@ -68,7 +70,9 @@ export class Profile {
     const state = view();
     this.#thorough.checked = state.get("effort") === "thorough";
     const effort = ["effort", this.#thorough.checked ? "thorough" : "quick"];
-    this.#source.follow(address("flamegraph", [...selection(), ...baseline(), ...hiddenFrames(), effort]));
+    this.#source.follow(
+      address("flamegraph", [...selection(), ...baseline(), ...measure(), ...hiddenFrames(), effort]),
+    );
     this.#search.value = state.get("search") ?? "";
     for (const kind of HIDABLE) $(`#${kind} input`, HTMLInputElement).checked = state.get(kind) === "hide";
     press("#top-down", !state.has("inverted"));
@@ -111,7 +115,7 @@ export class Profile {
     }
     const matches = tree.answer.functions.map((row) => row.kind !== "process" && pattern.test(row.name));
     $("#matched").textContent = matches.includes(true)
-      ? `in ${percent(tree.timeIn(matches), tree.total[0])} of samples`
+      ? `in ${percent(tree.timeIn(matches), tree.total[0])} of ${hasWaits() ? "the time" : "samples"}`
       : "No match";
     return matches;
   }
@@ -151,7 +155,7 @@ function downloads({ answer, isComparison }, zoom) {
     ["zoom", zoom],
     ["inverted", String(view().has("inverted"))],
   ];
-  const parameters = [...range, ...selectors(), ...exactness(), ...hiddenFrames(), ...focus];
+  const parameters = [...range, ...selectors(), ...exactness(), ...measure(), ...hiddenFrames(), ...focus];
   const filters = selectors().map(([, value]) =>
     value
       .replace(IGNORE_CASE, "")

@@ -3,6 +3,7 @@
 import { ask, TimedOut, Unauthorized } from "./api.js";
 import { $, fill, h } from "./dom.js";
 import { endsNow, render } from "./state.js";
+import { hasWaits, words } from "./types.js";
 
 /** A range that ends now is loaded again after this many milliseconds, which is one window of history. */
 const PERIOD = 10_000;
@@ -122,12 +123,14 @@ export class Source {
 
 /**
  * The title and the text of a panel that has no samples.
- * @param {{recorded_seconds: number}} answer @param {boolean} isFiltered @returns {[string, string]}
+ * @param {Covered} answer @param {boolean} isFiltered @returns {[string, string]}
  */
-export function whyEmpty({ recorded_seconds }, isFiltered) {
+export function whyEmpty({ recorded_seconds, idle_threads }, isFiltered) {
   if (!recorded_seconds)
     return ["Not sampled", "The daemon was not sampling in this range, or it is past the retention."];
-  return isFiltered
-    ? ["No match", "Nothing that matches the filters ran on a CPU in this range."]
+  if (idle_threads) return ["Only idle threads", "No thread ran in this range. “Show idle” shows where they wait."];
+  if (isFiltered) return ["No match", `Nothing that matches the filters ${words().verb} in this range.`];
+  return hasWaits()
+    ? ["No threads", `The daemon was sampling, and nothing ${words().verb}.`]
     : ["Nothing ran", "The daemon was sampling, and the CPUs were idle."];
 }

@@ -22,7 +22,9 @@ export let render = () => {};
 
 export const view = () => new URLSearchParams(history.state?.view ?? location.hash.slice(1));
 
-export const showsCrashes = () => view().get("view") === "crashes";
+export const VIEWS = ["profile", "threads", "crashes"];
+
+export const shownView = () => VIEWS.find((name) => name === view().get("view")) ?? "profile";
 
 /** Calls `callback` now, and whenever the view changes. @param {() => void} callback */
 export function watch(callback) {

@@ -7,6 +7,7 @@ import { $, facts, fill, h, hideTooltip, press, showTooltip, span, swatch } from
 import { localTime, stretch, unix } from "./format.js";
 import { Panel, Source } from "./source.js";
 import { baseline, dragged, exactness, extent, grouping, isRelative, selectors, update, view } from "./state.js";
+import { measure, secondsOf, words } from "./types.js";
 
 const PRESETS = ["1m", "5m", "15m", "1h", "6h", "24h", "7d"];
 
@@ -51,7 +52,9 @@ export class Timeline {
   /** @param {number[]} crashes Their times. */
   render(crashes) {
     this.#crashes = crashes;
-    this.#source.follow(address("timeline", [...extent(), ...selectors(), ...exactness(), ["group_by", grouping()]]));
+    this.#source.follow(
+      address("timeline", [...extent(), ...selectors(), ...exactness(), ...measure(), ["group_by", grouping()]]),
+    );
     const { answer } = this.#source;
     // An automatic refresh must not move the chart under a drag, or overwrite a time that is being typed.
     if (!answer) $("#apply-range").hidden = true;
@@ -189,14 +192,14 @@ export class Timeline {
     const title = h("strong", {}, stretch(from, to));
     if (!points[point].recorded_seconds) return [title, h("div", { className: "dim" }, "The daemon was not sampling")];
     /** @type {[Node, string][]} */
-    const lines = groups.map(({ name, cpu_seconds }, rank) => [
-      span("", swatch(groupColour(rank)), this.nameOfGroup(name)),
-      cpu_seconds[point] ? chart.cores(point, cpu_seconds[point]).toFixed(2) : "",
+    const lines = groups.map((group, rank) => [
+      span("", swatch(groupColour(rank)), this.nameOfGroup(group.name)),
+      secondsOf(group)[point] ? chart.cores(point, secondsOf(group)[point]).toFixed(2) : "",
     ]);
     const crashed = this.#crashes.some((time) => time >= from && time < to);
     return [
       title,
-      facts([...lines, ["All", `${chart.cores(point, points[point].cpu_seconds).toFixed(2)} cores`]]),
+      facts([...lines, ["All", `${chart.cores(point, secondsOf(points[point])).toFixed(2)} ${words().unit}`]]),
       crashed && h("div", { className: "bad" }, "A process crashed"),
     ];
   }

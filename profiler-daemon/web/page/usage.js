@@ -6,6 +6,7 @@ import { duration, percent } from "./format.js";
 import { Panel, Source, whyEmpty } from "./source.js";
 import { grouping, selection, SELECTORS, selectors, update, view } from "./state.js";
 import { refill, table } from "./table.js";
+import { measure, secondsOf, words } from "./types.js";
 
 /** @typedef {Used & {key: string, name: string, note: string, hint: string}} Row */
 
@@ -32,11 +33,11 @@ export class Usage {
   render(colourOf) {
     const field = (this.#group.value = grouping());
     // The table ignores its own field's filter, so that another row is one click away.
-    const others = selection().filter(([key]) => key !== field);
+    const others = [...selection().filter(([key]) => key !== field), ...measure()];
     this.#ranking.follow(
       field === "process" ? address("processes", others) : address("groups", [...others, ["group_by", field]]),
     );
-    this.#processes.follow(address("processes", [...selection(), ["limit", "50"]]));
+    this.#processes.follow(address("processes", [...selection(), ...measure(), ["limit", "50"]]));
     this.#renderHints();
     this.#renderTotal();
 
@@ -53,9 +54,9 @@ export class Usage {
     const chosen = view().getAll(field);
     const element = table({
       rows: rows(ranking, field),
-      columns: columns(ranking.total.cpu_seconds, field, colourOf),
+      columns: columns(secondsOf(ranking.total), field, colourOf),
       truncated: ranking.truncated,
-      sort: view().get("sort") ?? "CPU",
+      sort: ["Name", "Complete", "Named"].find((title) => title === view().get("sort")) ?? words().label,
       onSort: (sort) => update({ sort }, { detail: true }),
       isChosen: (row) => chosen.includes(row.key),
       onChoose: ({ key }, event) => {
@@ -68,9 +69,9 @@ export class Usage {
 
   #renderTotal() {
     const { total, recorded_seconds = 0 } = this.#processes.answer ?? {};
-    const cores = (total?.cpu_seconds ?? 0) / Math.max(recorded_seconds, 0.1);
+    const cores = (total ? secondsOf(total) : 0) / Math.max(recorded_seconds, 0.1);
     const whose = selectors().length ? "Filtered" : "All";
-    $("#usage-total").textContent = total?.samples ? `${whose}: ${cores.toFixed(2)} cores on average` : "";
+    $("#usage-total").textContent = total?.samples ? `${whose}: ${cores.toFixed(2)} ${words().unit} on average` : "";
   }
 
   #renderHints() {
@@ -127,15 +128,15 @@ function columns(total, field, colourOf) {
       title: "Name",
       value: (row) => row.name.toLowerCase(),
       cell: (row) => [baselineButton(field, row), swatch(colourOf(row.key)), row.name, span("dim", row.note)],
-      meter: (row) => row.cpu_seconds / total,
+      meter: (row) => secondsOf(row) / total,
       hint: (row) => row.hint,
     },
     {
-      title: "CPU",
-      width: 72,
-      value: (row) => row.cpu_seconds,
-      cell: (row) => [duration(row.cpu_seconds)],
-      hint: (row) => `${percent(row.cpu_seconds, total)} of the table`,
+      title: words().label,
+      width: 84,
+      value: (row) => secondsOf(row),
+      cell: (row) => [duration(secondsOf(row))],
+      hint: (row) => `${percent(secondsOf(row), total)} of the table`,
     },
     ratio(
       "Complete",

@@ -1,21 +1,24 @@
-//! Reads of the sampled process's memory, which give 0 where they fail.
+//! Reads of the sampled process's memory, which give 0 where they fail. `slot` says whose sample a read is for.
 
-mod hidden;
+mod direct;
 mod x86_64;
 
+use profiler_common::slot::WAKING;
 use x86_64 as page_table;
 
+pub use self::direct::set_address_space;
 use crate::kernel::read_present_into;
 
-/// Fills `buffer` from the current process, or with zeroes if a page is not resident. It takes one level of calls.
+/// Fills `buffer` from the process, or with zeroes if a page is not resident. It takes one level of calls.
 #[inline(always)]
-pub fn read_user_into(buffer: &mut [u8], address: u64) -> bool {
-    read_present_into(buffer, address) || hidden::read_into(buffer, address)
+pub fn read_user_into(slot: u32, buffer: &mut [u8], address: u64) -> bool {
+    slot < WAKING && read_present_into(buffer, address) || direct::read_into(slot, buffer, address)
 }
 
-/// Reads a word of the current process. It takes one level of calls.
+/// Reads a word of the process. It takes one level of calls.
 #[inline(always)]
-pub fn read_user(address: u64) -> u64 {
+pub fn read_user(slot: u32, address: u64) -> u64 {
     let mut word = 0u64;
-    if read_present_into(bytemuck::bytes_of_mut(&mut word), address) { word } else { hidden::read_hidden_word(address) }
+    let is_read = slot < WAKING && read_present_into(bytemuck::bytes_of_mut(&mut word), address);
+    if is_read { word } else { direct::read_direct_word(slot, address) }
 }

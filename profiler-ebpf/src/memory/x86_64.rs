@@ -15,6 +15,8 @@ const DIRECT_MAP_SHIFT: u64 = 30;
 
 const PRESENT: u64 = 1 << 0;
 const WRITABLE: u64 = 1 << 1;
+/// `_PAGE_ACCESSED` and `_PAGE_DIRTY`, which another thread's touch may set at any time.
+const TOUCHED: u64 = 3 << 5;
 /// `_PAGE_PWT` and `_PAGE_PCD`, which a device's memory has.
 const UNCACHED: u64 = 3 << 3;
 /// Above the last level, the entry maps a huge page. In the last, it is a further bit of the cache mode.
@@ -23,8 +25,8 @@ const HUGE: u64 = 1 << 7;
 const PROT_NONE: u64 = 1 << 8;
 /// `_PAGE_SPECIAL`: a driver has mapped the frame, which need not be ordinary memory.
 const SPECIAL: u64 = 1 << 9;
-/// What every entry of the direct map has that maps a page table: also `_PAGE_ACCESSED`, `_PAGE_DIRTY` and `_PAGE_NX`.
-const KERNEL_DATA: u64 = PRESENT | WRITABLE | 3 << 5 | 1 << 63;
+/// What every entry of the direct map has that maps a page table: also `_PAGE_NX`.
+const KERNEL_DATA: u64 = PRESENT | WRITABLE | TOUCHED | 1 << 63;
 /// The bits of a physical address below 128 TiB. Memory beyond that is not read.
 const FRAME: u64 = (1 << 47) - PAGE;
 /// The rest of the address field, where AMD's CPUs keep their memory-encryption bit.
@@ -80,13 +82,18 @@ impl DirectMap {
         (self.base != 0 && address >> (self.top_shift + LEVEL_BITS - 1) == 0).then(|| self.walk(top, address))
     }
 
-    /// Where the direct map has the byte at `address`, if its `leaf` hides a resident page of ordinary memory.
+    /// Where the direct map has the byte at `address`, if its `leaf` maps or hides a page of ordinary memory.
     #[inline(always)]
-    pub fn hidden_byte(&self, leaf: &Leaf, address: u64) -> Option<u64> {
-        // Against L1TF, the address in such an entry is inverted. The encryption bit is not, so it too reads as 1.
-        let wanted = PROT_NONE | ABOVE_FRAME | if leaf.shift > PAGE_SHIFT { HUGE } else { 0 };
-        let is_hidden = leaf.entry & (PRESENT | UNCACHED | HUGE | PROT_NONE | SPECIAL | ABOVE_FRAME) == wanted;
-        is_hidden.then(|| self.locate(!leaf.entry, leaf.shift, address))
+    pub fn resident_byte(&self, leaf: &Leaf, address: u64) -> Option<u64> {
+        // Against L1TF, the address in a hidden entry is inverted. The encryption bit is not, so it too reads as 1.
+        let (kind, entry) = if leaf.is_present() {
+            (PRESENT | self.encryption, leaf.entry)
+        } else {
+            (PROT_NONE | ABOVE_FRAME, !leaf.entry)
+        };
+        let wanted = kind | if leaf.shift > PAGE_SHIFT { HUGE } else { 0 };
+        let is_ordinary = leaf.entry & (PRESENT | UNCACHED | HUGE | PROT_NONE | SPECIAL | ABOVE_FRAME) == wanted;
+        is_ordinary.then(|| self.locate(entry, leaf.shift, address))
     }
 
     #[inline(always)]
@@ -122,6 +129,6 @@ impl Leaf {
     /// Whether the entry still is what it was, so that its frame has been the process's all along.
     #[inline(always)]
     pub fn is_unchanged(&self) -> bool {
-        read::<u64>(self.place) == self.entry
+        (read::<u64>(self.place) ^ self.entry) & !TOUCHED == 0
     }
 }

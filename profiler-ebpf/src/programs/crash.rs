@@ -7,18 +7,20 @@ use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::arch::PtRegs;
+use profiler_common::oom::{SIGKILL, role};
+use profiler_common::slot::CRASHING;
 use profiler_common::{Fault, FaultLog, MAX_SNAPSHOT, flag, part};
 
+use super::lifecycle::executable;
 use super::select::selected_pid;
-use crate::kernel::{copy, current, field, now, read};
+use crate::kernel::{TypedTask, copy, current, field, now, read};
 use crate::maps::{COUNTERS, entry, load};
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
-use crate::work::{CRASHING, MIN_BUDGET, Work};
+use crate::work::{MIN_BUDGET, Work};
 
 /// SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV and SIGSYS.
 const FAULT_SIGNALS: u32 = 1 << 4 | 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 11 | 1 << 31;
-const SIGKILL: u32 = 9;
 const SIG_DFL: u64 = 0;
 /// The init of a PID namespace has it, and survives signals that were sent rather than forced.
 const SIGNAL_UNKILLABLE: u32 = 0x40;
@@ -30,13 +32,17 @@ const INFO_ADDRESS: u64 = 16;
 const NANOS_PER_BYTE: u64 = 500;
 const BURST_NANOS: u64 = 4_000_000_000;
 
-/// By a digest of the thread's identity.
+/// By [`thread_key`].
 #[map]
 static FAULTS: LruHashMap<u64, FaultLog> = LruHashMap::with_max_entries(1024, 0);
 
 /// The time until which each executable has used up its share, by the address of its inode.
 #[map]
 static SPENT: LruHashMap<u64, u64> = LruHashMap::with_max_entries(256, 0);
+
+/// The PIDs of the threads that the OOM killer may have hit, by [`thread_key`].
+#[map]
+pub static VICTIMS: LruHashMap<u64, u32> = LruHashMap::with_max_entries(256, 0);
 
 #[inline(always)]
 fn is_fault(signal: u32) -> bool {
@@ -53,8 +59,10 @@ fn on_signal(ctx: RawTracePointContext) -> i32 {
     if signal == SIGKILL {
         // A handler may pass its signal on to the whole process, and then some other thread takes it.
         let status: u32 = field!(shared, signal_exit_code);
-        if is_fault(status & 0x7f) && FAULTS.get_ptr(thread_key()).is_some() {
+        if is_fault(status & 0x7f) && FAULTS.get_ptr(thread_key(current())).is_some() {
             report(status & 0x7f, 0);
+        } else if VICTIMS.get_ptr(thread_key(current())).is_some() {
+            report(SIGKILL, 0);
         }
         return 0;
     }
@@ -67,9 +75,9 @@ fn on_signal(ctx: RawTracePointContext) -> i32 {
     0
 }
 
+/// A digest of a thread's identity.
 #[inline(always)]
-fn thread_key() -> u64 {
-    let task = current();
+pub fn thread_key(task: u64) -> u64 {
     let (start_time, exec_id): (u64, u64) = (field!(task, task_start_time), field!(task, task_exec_id));
     task ^ start_time.rotate_left(20) ^ exec_id
 }
@@ -84,12 +92,12 @@ fn describe_fault(signal: u32, info: u64, registers: &PtRegs) -> Fault {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn note(signal: u32, info: u64) -> u32 {
-    let key = thread_key();
-    if FAULTS.get_ptr(key).is_none() && (selected_pid() == 0 || start_log(key) == 0) {
+    let key = thread_key(current());
+    if FAULTS.get_ptr(key).is_none() && (selected_pid(current()) == 0 || start_log(key) == 0) {
         return 0;
     }
     let (Some(log), Some(work)) = (entry(FAULTS.get_ptr_mut(key)), Work::get(CRASHING)) else { return 0 };
-    crate::arch::read_registers(&mut work.sample.registers);
+    crate::arch::read_registers(&mut work.sample.registers, TypedTask::current());
     log.faults[load(&log.count) as usize % 4] = describe_fault(signal, info, &work.sample.registers);
     log.count += 1;
     1
@@ -104,37 +112,53 @@ extern "C" fn start_log(key: u64) -> u32 {
     FAULTS.insert(key, &EMPTY, 0).is_ok().into()
 }
 
-/// Sends the dying thread. `info` is 0 for a bystander.
+/// Sends the dying thread. `info` is 0 for a bystander, and for the OOM killer's victim.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn report(signal: u32, info: u64) -> u32 {
-    let pid = selected_pid();
+    let pid = selected_pid(current());
     let Some(work) = Work::get(CRASHING).filter(|_| pid != 0) else { return 0 };
-    work.begin(CRASHING, pid);
-    work.urgent = 1;
+    work.begin(CRASHING, current(), pid);
+    work.read_registers(TypedTask::current());
     work.sample.fault = describe_fault(signal, info, &work.sample.registers);
-    if info == 0 {
+    if signal == SIGKILL {
+        (work.sample.fault.code, work.sample.fault.address) = (role::VICTIM, pid.into());
+    } else if info == 0 {
         work.sample.flags |= flag::BYSTANDER;
     }
-    if let Some(log) = entry(FAULTS.get_ptr_mut(thread_key())) {
+    if let Some(log) = entry(FAULTS.get_ptr_mut(thread_key(current()))) {
         // SAFETY: the payload is longer than a log, and follows words, so it is aligned.
         copy(unsafe { &mut *work.payload.as_mut_ptr().cast::<FaultLog>() }, log);
         work.send(part::FAULTS, 0, size_of::<FaultLog>());
     }
-    send_uprobes(CRASHING, utask());
+    send_stack();
+    1
+}
 
-    let mm: u64 = field!(current(), task_mm);
-    let file: u64 = field!(mm, mm_exe_file);
-    let program: u64 = field!(file, file_inode);
+/// Completes a report with the running thread's stack, as much of it as its program's share allows.
+#[inline(always)]
+pub fn send_stack() {
+    let Some(work) = Work::get(CRASHING) else { return };
+    if work.sample.flags & flag::USER == 0 {
+        return finish_report();
+    }
+    send_uprobes(CRASHING, utask(work.task));
+    let program = executable(field!(work.task, task_mm));
     let spent = entry(SPENT.get_ptr_mut(program)).map_or(0, |until| *until).max(work.time());
     snapshot(CRASHING, if spent - work.time() < BURST_NANOS { MAX_SNAPSHOT } else { MIN_BUDGET });
     let copied = (work.progress.reserve * 8).saturating_sub(work.progress.budget);
     let _ = SPENT.insert(program, (spent + copied * NANOS_PER_BYTE).min(work.time() + 2 * BURST_NANOS), 0);
+    finish_report();
+}
 
+/// Sends a report's last record, and wakes the daemon.
+#[inline(always)]
+pub fn finish_report() {
+    let Some(work) = Work::get(CRASHING) else { return };
+    work.urgent = 1;
     if !work.finish()
         && let Some(counters) = entry(COUNTERS.get_ptr_mut(0))
     {
         counters.crashes_lost += 1;
     }
-    1
 }

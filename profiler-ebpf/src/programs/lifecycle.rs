@@ -8,7 +8,7 @@ use aya_log_ebpf::warn;
 use profiler_common::{Part, Task, part};
 
 use super::select::{is_descendant, selected_pid};
-use crate::kernel::{cpu, current, describe, field, now, visible_id};
+use crate::kernel::{current, describe, field, now, visible_id};
 use crate::maps::{DESCENDANTS, PIDS, SAMPLES, entry, setting};
 
 /// The daemon holds a root directory or a file for longer than this after it was told of it.
@@ -61,15 +61,16 @@ struct ExecRecord {
 /// container can come and go between two of the daemon's rounds, and a memfd goes with its process.
 #[raw_tracepoint]
 fn on_exec(_: RawTracePointContext) -> i32 {
-    let pid = selected_pid();
+    let pid = selected_pid(current());
     if pid == 0 {
         return 0;
     }
-    let part = Part { kind: part::EXEC, cpu: cpu(), time: now(), address: 0 };
+    let part = Part { kind: part::EXEC, writer: 0, time: now(), address: 0 };
     let mut record = ExecRecord { part, task: Task::default() };
-    describe(&mut record.task, pid);
+    describe(&mut record.task, current(), pid);
 
-    let (place, links): (u64, u32) = (place_of(&record.task), field!(executable(), inode_links));
+    let (place, links): (u64, u32) =
+        (place_of(&record.task), field!(executable(field!(current(), task_mm)), inode_links));
     let is_news = links == 0 || !is_announced(place, part.time);
     record.part.address = is_news.into();
     let wake = if is_news { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
@@ -82,8 +83,8 @@ fn on_exec(_: RawTracePointContext) -> i32 {
 /// Whether the daemon has just been woken for the same program, with as much code and in the same place. It then
 /// holds the files and knows the labels. If not, the caller is to wake it.
 #[inline(always)]
-pub fn is_repeat(task: &Task, code_pages: u64, time: u64) -> bool {
-    let program = place_of(task) ^ executable().rotate_left(16) ^ code_pages << 40;
+pub fn is_repeat(task: &Task, mm: u64, code_pages: u64, time: u64) -> bool {
+    let program = place_of(task) ^ executable(mm).rotate_left(16) ^ code_pages << 40;
     let is_repeat = is_announced(program, time);
     if !is_repeat {
         let _ = ANNOUNCED.insert(program, time, 0);
@@ -101,10 +102,9 @@ fn place_of(task: &Task) -> u64 {
     task.root ^ task.cgroup_set ^ task.cgroup ^ task.mount_namespace << 32
 }
 
-/// The inode of the running task's executable.
+/// The inode of an address space's executable.
 #[inline(always)]
-fn executable() -> u64 {
-    let mm: u64 = field!(current(), task_mm);
+pub fn executable(mm: u64) -> u64 {
     let file: u64 = field!(mm, mm_exe_file);
     field!(file, file_inode)
 }

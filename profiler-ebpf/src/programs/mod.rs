@@ -2,5 +2,7 @@
 
 mod crash;
 mod lifecycle;
+mod oom;
 mod sampler;
 mod select;
+mod waits;

@@ -8,16 +8,17 @@ use aya_ebpf::maps::Array;
 use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::programs::tracing::StackIdContext;
 use aya_log_ebpf::warn;
-use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, Task, flag, part};
+use profiler_common::slot::SAMPLING;
+use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, flag, part};
 
 use super::lifecycle::is_repeat;
 use super::select::selected_pid;
 use crate::arch;
-use crate::kernel::{cpu, current, field, is_idle, now};
+use crate::kernel::{TypedTask, cpu, current, field, is_idle, now};
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
-use crate::work::{SAMPLING, Work};
+use crate::work::Work;
 
 /// The low 8 bits of `bpf_get_stackid`'s flags are the number of innermost frames to skip.
 const SKIP_LEAF: u64 = 1;
@@ -36,19 +37,19 @@ static SEEN: Array<[u64; 2]> = Array::with_max_entries(SEEN_SETS, 0);
 
 #[perf_event]
 fn on_tick(ctx: PerfEventContext) -> u32 {
-    let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) else { return 0 };
-    let control = control();
+    let (Some(counters), Some(control)) = (entry(COUNTERS.get_ptr_mut(0)), control()) else { return 0 };
     let weight = weigh_tick(counters, control.period);
     if is_idle() {
         return 0;
     }
-    let (began, pid) = (now(), selected_pid());
+    let (began, pid) = (now(), selected_pid(current()));
     if pid == 0 || pid == control.unsampled[0] || pid == control.unsampled[1] {
         return 0;
     }
     let Some(work) = Work::get(SAMPLING) else { return 0 };
     counters.taken += 1;
-    work.begin(SAMPLING, pid);
+    work.begin(SAMPLING, current(), pid);
+    work.read_registers(TypedTask::current());
     work.sample.period = weight;
     work.sample.stack_epoch = control.stack_epoch;
 
@@ -59,13 +60,13 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
     if work.sample.flags & flag::USER != 0 {
         // The kernel's walk reads `utask`, and can find it freed while the thread exits or execs. That panics 6.1.113 to
         // 6.1.130 and 6.11.3 to 6.12.18, and whichever kernels have the same backports. So such a thread gets no walk.
-        let utask = utask();
+        let utask = utask(work.task);
         if utask != 0 {
             send_uprobes(SAMPLING, utask);
-        } else if arch::may_have_frame_pointer(&work.sample.registers) {
+        } else if arch::may_have_frame_pointer(SAMPLING, &work.sample.registers) {
             work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
         }
-        work.urgent = has_new_code(&work.sample.task, work.time()).into();
+        work.urgent = has_new_code(SAMPLING);
         snapshot(SAMPLING, MAX_SNAPSHOT);
     }
     if !work.finish() {
@@ -109,19 +110,21 @@ fn stack_id(ctx: &PerfEventContext, work: &mut Work, flags: u64, kind: u32) -> i
     -1
 }
 
-/// Whether the process is new or has mapped code. Its files are best opened while it lives.
-#[inline(always)]
-fn has_new_code(task: &Task, time: u64) -> bool {
-    let mm: u64 = field!(current(), task_mm);
+/// 1 if the sampled process is new or has mapped code. Its files are best opened while it lives.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn has_new_code(slot: u32) -> u32 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    let (task, time, mm): (_, _, u64) = (&work.sample.task, work.time(), field!(work.task, task_mm));
     let code_pages: u64 = field!(mm, mm_code_pages);
-    if time - task.start_time < YOUNG_NANOS && is_repeat(task, code_pages, time) {
-        return false;
+    if time - task.start_time < YOUNG_NANOS && is_repeat(task, mm, code_pages, time) {
+        return 0;
     }
     let digest = task.start_time ^ task.exec_id << 48 ^ code_pages;
-    let Some(set) = entry(SEEN.get_ptr_mut(task.pid % SEEN_SETS)) else { return true };
+    let Some(set) = entry(SEEN.get_ptr_mut(task.pid % SEEN_SETS)) else { return 1 };
     let known = set[0] == digest || set[1] == digest;
     if !known {
         *set = [digest, set[0]];
     }
-    !known
+    (!known).into()
 }

@@ -1,8 +1,8 @@
-//! Decides whether the running task may be looked at. Nothing of its memory is read before this.
+//! Decides whether a task may be looked at. Nothing of its memory is read before this.
 
 use profiler_common::{CgroupKey, MAX_COMM_PATTERNS, cgroup_role};
 
-use crate::kernel::{current, field, read, visible_id};
+use crate::kernel::{field, read, visible_id};
 use crate::maps::{CGROUPS, COMMS, DESCENDANTS, PIDS, control, entry, setting};
 
 /// The unified hierarchy, one for each controller, and a few named ones.
@@ -10,17 +10,17 @@ const MAX_HIERARCHIES: u32 = 20;
 /// A cgroup that lies deeper than this below a selected one is not seen as part of it.
 const MAX_CGROUP_DEPTH: u32 = 32;
 
-/// The running process's PID if the task is selected, and otherwise 0.
+/// The PID of a task's process if the task is selected, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn selected_pid() -> u32 {
-    let leader: u64 = field!(current(), task_leader);
+pub extern "C" fn selected_pid(task: u64) -> u32 {
+    let leader: u64 = field!(task, task_leader);
     let pid = visible_id(leader);
     if pid == 0 {
         return 0;
     }
-    let filter = control().cgroup_filter;
-    let roles = if filter != 0 || setting!(select_cgroups) != 0 { roles_of_task() } else { 0 };
+    let filter = control().map_or(0, |control| control.cgroup_filter);
+    let roles = if filter != 0 || setting!(select_cgroups) != 0 { roles_of_task(task) } else { 0 };
     let filtered_out = filter & roles & cgroup_role::EXCLUDED != 0 || filter & !roles & cgroup_role::INCLUDED != 0;
     let selected = setting!(select_all) != 0
         || roles & cgroup_role::SELECTED != 0
@@ -49,11 +49,11 @@ pub fn is_descendant(leader: u64) -> bool {
     entry(DESCENDANTS.get_ptr_mut(tgid)).is_some_and(|known| *known == start_time)
 }
 
-/// The roles of the running task's cgroups, in all hierarchies.
+/// The roles of a task's cgroups, in all hierarchies.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn roles_of_task() -> u32 {
-    let set: u64 = field!(current(), task_cgroups);
+extern "C" fn roles_of_task(task: u64) -> u32 {
+    let set: u64 = field!(task, task_cgroups);
     let head = set + u64::from(setting!(offsets.set_links));
     let (mut node, mut roles) = (head, 0);
     for _ in 0..MAX_HIERARCHIES {

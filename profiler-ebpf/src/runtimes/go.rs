@@ -18,11 +18,11 @@ const GO_FIRST_FRAMES: u64 = 256;
 /// The end of the stack of `g`, if that could be a Go `g` whose stack holds `sp`, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn top_of_g(g: u64, sp: u64) -> u64 {
-    if !is_pointer(g) || sp.wrapping_sub(read_user(g)) >= MAX_GO_STACK {
+pub extern "C" fn top_of_g(slot: u32, g: u64, sp: u64) -> u64 {
+    if !is_pointer(g) || sp.wrapping_sub(read_user(slot, g)) >= MAX_GO_STACK {
         return 0;
     }
-    let high = read_user(g + G_STACK_HIGH);
+    let high = read_user(slot, g + G_STACK_HIGH);
     if sp < high && high - sp < MAX_GO_STACK { high } else { 0 }
 }
 
@@ -31,19 +31,19 @@ pub extern "C" fn top_of_g(g: u64, sp: u64) -> u64 {
 #[inline(never)]
 pub extern "C" fn find_goroutine(slot: u32) -> u64 {
     let Some(work) = Work::get(slot) else { return 0 };
-    let g = user_g(running_g());
+    let g = user_g(slot, running_g(slot, work.task));
     // The register serves where C code in the program has thread-local data of its own.
     let (in_register, sp) = (g_register(&work.sample.registers), work.sample.registers.sp);
-    if g == 0 && top_of_g(in_register, sp) != 0 { user_g(in_register) } else { g }
+    if g == 0 && top_of_g(slot, in_register, sp) != 0 { user_g(slot, in_register) } else { g }
 }
 
 /// The end of the stack that Go itself gave the thread, if that holds `sp`, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn go_system_top(sp: u64) -> u64 {
-    let g = running_g();
-    let m = if is_pointer(g) { read_user(g + G_M) } else { 0 };
-    let top = if is_pointer(m) { top_of_g(read_user(m), sp) } else { 0 };
+pub extern "C" fn go_system_top(slot: u32, task: u64, sp: u64) -> u64 {
+    let g = running_g(slot, task);
+    let m = if is_pointer(g) { read_user(slot, g + G_M) } else { 0 };
+    let top = if is_pointer(m) { top_of_g(slot, read_user(slot, m), sp) } else { 0 };
     // Go notes the end from inside the thread's first frames.
     if top == 0 { 0 } else { top + GO_FIRST_FRAMES }
 }
@@ -51,16 +51,16 @@ pub extern "C" fn go_system_top(sp: u64) -> u64 {
 /// The goroutine that the thread of `g` works for, or 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn user_g(g: u64) -> u64 {
-    let m = if is_pointer(g) { read_user(g + G_M) } else { 0 };
+extern "C" fn user_g(slot: u32, g: u64) -> u64 {
+    let m = if is_pointer(g) { read_user(slot, g + G_M) } else { 0 };
     // An `m` starts with its system goroutine, which points back.
-    let system = if is_pointer(m) { read_user(m) } else { 0 };
-    if !is_pointer(system) || read_user(system + G_M) != m {
+    let system = if is_pointer(m) { read_user(slot, m) } else { 0 };
+    if !is_pointer(system) || read_user(slot, system + G_M) != m {
         return 0;
     }
     for offset in M_CURRENT_G {
-        let user = read_user(m + offset);
-        if is_pointer(user) && read_user(user + G_M) == m {
+        let user = read_user(slot, m + offset);
+        if is_pointer(user) && read_user(slot, user + G_M) == m {
             return user;
         }
     }
@@ -69,6 +69,6 @@ extern "C" fn user_g(g: u64) -> u64 {
 
 /// The program counter and the stack pointer with which the goroutine `g` left its stack.
 #[inline(always)]
-pub fn parked_at(g: u64) -> (u64, u64) {
-    (read_user(g + G_PARKED_PC), read_user(g + G_PARKED_SP))
+pub fn parked_at(slot: u32, g: u64) -> (u64, u64) {
+    (read_user(slot, g + G_PARKED_PC), read_user(slot, g + G_PARKED_SP))
 }

@@ -10,7 +10,7 @@ use aya_ebpf::maps::LruHashMap;
 use profiler_common::interpreter::{Attachment, InterpreterFrame, Scope, runtime, verdict};
 use profiler_common::part;
 
-use crate::kernel::{copy, current, field, read_kernel_into};
+use crate::kernel::{copy, field, read_kernel_into};
 use crate::maps::load;
 use crate::work::Work;
 
@@ -22,17 +22,17 @@ const MAX_DEFINITIONS: u64 = 256 * 1024;
 #[map]
 static INTERPRETERS: LruHashMap<Scope, Attachment> = LruHashMap::with_max_entries(4096, 0);
 
-/// Copies the running process's attachment into the walk. It returns 0 if there is none.
+/// Copies the sampled process's attachment into the walk. It returns 0 if there is none.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn attach(slot: u32, pid: u32, start_stack: u64) -> u32 {
+extern "C" fn attach(slot: u32, task: u64, pid: u32, start_stack: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let own = INTERPRETERS.get_ptr(Scope::process(pid, start_stack));
     if let Some(found) = own.or_else(|| INTERPRETERS.get_ptr(Scope::family(start_stack))) {
         copy(&mut walk.attachment, found);
         return 1;
     }
-    let mm: u64 = field!(current(), task_mm);
+    let mm: u64 = field!(task, task_mm);
     let (start, end): (u64, u64) = (field!(mm, mm_start_code), field!(mm, mm_end_code));
     let Some(found) = INTERPRETERS.get_ptr(Scope::executable(end.wrapping_sub(start))) else { return 0 };
     copy(&mut walk.attachment, found);
@@ -45,7 +45,7 @@ extern "C" fn attach(slot: u32, pid: u32, start_stack: u64) -> u32 {
 #[inline(never)]
 pub extern "C" fn send_interpreted(slot: u32) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
-    if attach(slot, work.sample.task.pid, work.sample.task.start_stack) == 0 {
+    if attach(slot, work.task, work.sample.task.pid, work.sample.task.start_stack) == 0 {
         return 0;
     }
     let Some(walk) = Walk::get(slot) else { return 0 };

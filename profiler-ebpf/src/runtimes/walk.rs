@@ -3,7 +3,7 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::PerCpuArray;
 use profiler_common::interpreter::{Attachment, InterpreterFrame, MAX_STEPS, kind};
-use profiler_common::part;
+use profiler_common::{part, slot};
 
 use crate::maps::{entry, load};
 use crate::work::Work;
@@ -12,7 +12,7 @@ use crate::work::Work;
 pub type AnyState = [u64; 256];
 
 #[map]
-static WALKS: PerCpuArray<Walk<AnyState>> = PerCpuArray::with_max_entries(2, 0);
+static WALKS: PerCpuArray<Walk<AnyState>> = PerCpuArray::with_max_entries(slot::COUNT, 0);
 
 /// What the steps of one walk share.
 #[repr(C)]

@@ -6,7 +6,7 @@ use profiler_common::{MAX_SNAPSHOT, SnapshotHint, flag};
 use super::ranges::{add_range, is_planned, queue_stack};
 use super::switches::{load_switches, scan_page};
 use crate::arch::{control_block, interrupted_stack};
-use crate::kernel::{copy, current, field};
+use crate::kernel::{copy, field};
 use crate::maps::{SNAPSHOT_HINTS, entry, load};
 use crate::memory::{read_user, read_user_into};
 use crate::runtimes::go::{find_goroutine, go_system_top, parked_at, top_of_g};
@@ -49,11 +49,11 @@ pub fn plan(slot: u32) {
     match kind {
         UNKNOWN => work.sample.flags |= flag::GUESSED_TOP,
         LEARNED => work.sample.flags |= flag::LEARNED_TOP,
-        ALTERNATE => _ = queue_stack(slot, interrupted_stack(work.progress.ranges[0].end)),
+        ALTERNATE => _ = queue_stack(slot, interrupted_stack(slot, work.progress.ranges[0].end)),
         _ => {}
     }
     if kind != GOROUTINE && work.goroutine != 0 {
-        (work.sample.parked_pc, work.sample.parked_sp) = parked_at(work.goroutine);
+        (work.sample.parked_pc, work.sample.parked_sp) = parked_at(slot, work.goroutine);
         queue_stack(slot, work.sample.parked_sp);
     }
     load_switches(slot);
@@ -114,7 +114,7 @@ extern "C" fn check_skip(slot: u32, index: u32) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     let Some(skip) = work.hint.skips.get_mut(load(&(index as usize))) else { return 0 };
     let within = (skip.start..skip.end).contains(&work.sample.registers.sp);
-    if skip.end == 0 || within || read_user(skip.guard_address) != skip.guard_value {
+    if skip.end == 0 || within || read_user(slot, skip.guard_address) != skip.guard_value {
         skip.end = 0;
         return 0;
     }
@@ -138,7 +138,7 @@ extern "C" fn add_stack(slot: u32, sp: u64) -> u32 {
 
 #[inline(always)]
 fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
-    let task = current();
+    let task = work.task;
     let (alternate, alternate_size): (u64, u64) = (field!(task, task_altstack), field!(task, task_altstack_size));
     if sp.wrapping_sub(alternate) < alternate_size {
         return (alternate + alternate_size, ALTERNATE);
@@ -148,7 +148,7 @@ fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
     if start_stack.wrapping_sub(sp) <= stack_pages * PAGE + MAIN_STACK_SLACK {
         return (start_stack, MAIN);
     }
-    let top = top_of_g(work.goroutine, sp);
+    let top = top_of_g(slot, work.goroutine, sp);
     if top != 0 {
         return (top, GOROUTINE);
     }
@@ -157,11 +157,11 @@ fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
         return (top, LEARNED);
     }
     // The main thread's control block is in the heap, unless the thread is the child of a fork by another thread.
-    let (block, is_main) = (control_block(), work.sample.task.pid == work.sample.task.tid);
+    let (block, is_main) = (control_block(slot, task), work.sample.task.pid == work.sample.task.tid);
     if !is_main && block.wrapping_sub(sp) <= MIN_THREAD_STACK || sp < block && is_thread_stack(slot, block, sp) != 0 {
         return (block, THREAD);
     }
-    let top = if block == 0 { go_system_top(sp) } else { 0 };
+    let top = if block == 0 { go_system_top(slot, task, sp) } else { 0 };
     if top != 0 {
         return (top, THREAD);
     }
@@ -185,8 +185,8 @@ extern "C" fn is_thread_stack(slot: u32, block: u64, sp: u64) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     // musl's block is small, and may be the last thing in its page.
     let rest_of_page = load(&((PAGE - block % PAGE) as usize));
-    if !read_user_into(&mut work.payload[..CONTROL_BLOCK], block)
-        && !work.payload.get_mut(..rest_of_page).is_some_and(|page| read_user_into(page, block))
+    if !read_user_into(slot, &mut work.payload[..CONTROL_BLOCK], block)
+        && !work.payload.get_mut(..rest_of_page).is_some_and(|page| read_user_into(slot, page, block))
     {
         return 0;
     }

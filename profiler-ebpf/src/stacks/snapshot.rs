@@ -23,7 +23,7 @@ pub extern "C" fn snapshot(slot: u32, most: u64) -> u32 {
     if work.sample.registers.is_32_bit() {
         return 0;
     }
-    read_code(work);
+    read_code(work, slot);
     work.set_budget(most);
     send_interpreted(slot);
     plan(slot);
@@ -38,12 +38,12 @@ pub extern "C" fn snapshot(slot: u32, most: u64) -> u32 {
 }
 
 #[inline(always)]
-fn read_code(work: &mut Work) {
+fn read_code(work: &mut Work, slot: u32) {
     let (pc, code) = (work.sample.registers.pc, &mut work.sample.code);
     let rest_of_page = load(&((PAGE - pc % PAGE) as usize));
-    if read_user_into(code, pc) {
+    if read_user_into(slot, code, pc) {
         work.sample.code_length = code.len() as u64;
-    } else if code.get_mut(..rest_of_page).is_some_and(|code| read_user_into(code, pc)) {
+    } else if code.get_mut(..rest_of_page).is_some_and(|code| read_user_into(slot, code, pc)) {
         work.sample.code_length = rest_of_page as u64;
     }
 }
@@ -78,7 +78,7 @@ extern "C" fn copy_step(slot: u32) -> u32 {
     let most = if progress.by_page != 0 { rest_of_page } else { CHUNK as u64 };
     let length = (limit.min(range.end) - start).min(most).min(progress.budget);
     let is_open_ended = range.open_ended != 0;
-    let sent = if length == CHUNK as u64 { work.send_chunk(start) } else { send_rest(work, start, length) };
+    let sent = if length == CHUNK as u64 { work.send_chunk(start) } else { send_rest(work, slot, start, length) };
     let Some(present) = sent else {
         work.sample.flags |= flag::BUDGET;
         return 0;
@@ -95,8 +95,8 @@ extern "C" fn copy_step(slot: u32) -> u32 {
 
 /// Like [`Work::send_chunk`], for a length that is not known until now and so can't be reserved.
 #[inline(always)]
-fn send_rest(work: &mut Work, start: u64, length: u64) -> Option<bool> {
-    let present = read_user_into(work.payload.get_mut(..load(&length) as usize)?, start);
+fn send_rest(work: &mut Work, slot: u32, start: u64, length: u64) -> Option<bool> {
+    let present = read_user_into(slot, work.payload.get_mut(..load(&length) as usize)?, start);
     (!present || work.send(part::STACK, start, length as usize)).then_some(present)
 }
 

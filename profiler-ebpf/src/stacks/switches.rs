@@ -1,6 +1,7 @@
 //! Finds the frames at which a thread changed stacks, by their return addresses, and the stacks that it came from.
 
 use profiler_common::arch::{PAGE, RED_ZONE};
+use profiler_common::slot::CRASHING;
 use profiler_common::{StackSwitch, StackSwitches, switch_base};
 
 use super::ranges::{add_word, is_planned, queue_stack};
@@ -8,7 +9,7 @@ use crate::arch::{callee_saved, follows_call, is_pointer};
 use crate::kernel::copy;
 use crate::maps::{STACK_SWITCHES, entry, load};
 use crate::memory::{read_user, read_user_into};
-use crate::work::{MAX_RANGES, SAMPLING, Work};
+use crate::work::{MAX_RANGES, Work};
 
 const WORD: u64 = 8;
 /// How much is scanned of a stack whose end is known. Few programs leave such a stack by way of a switch.
@@ -46,7 +47,7 @@ pub extern "C" fn scan_page(slot: u32) -> u32 {
     }
     let length = (PAGE - start % PAGE).min(end - start);
     progress.next_to_scan = start + length;
-    if !work.payload.get_mut(..load(&length) as usize).is_some_and(|page| read_user_into(page, start)) {
+    if !work.payload.get_mut(..load(&length) as usize).is_some_and(|page| read_user_into(slot, page, start)) {
         if range.open_ended != 0 {
             range.end = start;
         }
@@ -74,7 +75,7 @@ extern "C" fn follow_switch(slot: u32, pc: u64, sp: u64) -> u32 {
     let progress = &mut work.progress;
     let range = &mut progress.ranges[load(&progress.scanned) as usize % MAX_RANGES];
     // A crash has no next sample in which to make up for a stack that was cut short.
-    let ends_stack = range.is_guessed != 0 && work.switches.ends_stacks != 0 && slot == SAMPLING;
+    let ends_stack = range.is_guessed != 0 && work.switches.ends_stacks != 0 && slot != CRASHING;
     if ends_stack {
         (range.end, range.is_guessed) = (sp + work.switch.extent(), 0);
         progress.next_to_scan = range.end;
@@ -103,7 +104,7 @@ fn follow_register(slot: u32, lowest: u64, sp: u64) -> u32 {
     work.progress.candidates = 0;
     for index in 2..SPILL_WORDS {
         let address = sp.wrapping_sub(WORD * index);
-        if address < load(&lowest) || follow_base(slot, read_user(address)) >= MAX_CANDIDATES {
+        if address < load(&lowest) || follow_base(slot, read_user(slot, address)) >= MAX_CANDIDATES {
             break;
         }
     }
@@ -121,12 +122,12 @@ extern "C" fn follow_base(slot: u32, base: u64) -> u32 {
     let StackSwitch { offsets, loads, base: kind, .. } = work.switch;
     let plus =
         |address: u64, offset: i16| if is_pointer(address) { address.wrapping_add_signed(offset.into()) } else { 0 };
-    let load_plus = |address: u64, offset: i16| if address == 0 { 0 } else { plus(read_user(address), offset) };
+    let load_plus = |address: u64, offset: i16| if address == 0 { 0 } else { plus(read_user(slot, address), offset) };
     let first = plus(base, offsets[0]);
     let second = if loads > 0 { load_plus(first, offsets[1]) } else { first };
     let cfa = if loads > 1 { load_plus(second, offsets[2]) } else { second };
     let return_slot = cfa.wrapping_sub(WORD);
-    let is_sound = || kind == switch_base::STACK_POINTER || follows_call(read_user(return_slot));
+    let is_sound = || kind == switch_base::STACK_POINTER || follows_call(slot, read_user(slot, return_slot));
     if cfa != 0 && is_planned(slot, return_slot) == 0 && is_sound() {
         queue_stack(slot, return_slot);
         // The daemon reads the same words on its way there.

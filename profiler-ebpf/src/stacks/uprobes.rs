@@ -1,10 +1,10 @@
-//! Tells the daemon what another tool's uprobes have changed in the running thread, so that it can undo that.
+//! Tells the daemon what another tool's uprobes have changed in the sampled thread, so that it can undo that.
 
 use profiler_common::arch::BREAKPOINT;
 use profiler_common::part;
 use profiler_common::uprobes::{Head, MAX_RETURNS, Return};
 
-use crate::kernel::{current, field, read};
+use crate::kernel::{field, read};
 use crate::maps::setting;
 use crate::memory::read_user;
 use crate::work::Work;
@@ -22,11 +22,11 @@ struct Payload {
     returns: [Return; MAX_RETURNS],
 }
 
-/// The running thread's `uprobe_task`, or 0 if it has never hit a uprobe.
+/// A thread's `uprobe_task`, or 0 if it has never hit a uprobe.
 #[inline(always)]
-pub fn utask() -> u64 {
+pub fn utask(task: u64) -> u64 {
     let offset = setting!(task_utask);
-    if offset == 0 { 0 } else { read(current() + u64::from(offset)) }
+    if offset == 0 { 0 } else { read(task + u64::from(offset)) }
 }
 
 /// Sends the part. Whatever `utask` leads to may have been freed a moment ago, so the daemon checks it against the stack.
@@ -36,11 +36,11 @@ pub extern "C" fn send_uprobes(slot: u32, utask: u64) -> u32 {
     let Some(work) = Work::get(slot).filter(|_| utask != 0 && setting!(uprobes.return_next) != 0) else { return 0 };
     // SAFETY: the payload is longer than this, and follows words, so it is aligned.
     let Payload { head, returns } = unsafe { &mut *work.payload.as_mut_ptr().cast::<Payload>() };
-    let mm: u64 = field!(current(), task_mm);
+    let mm: u64 = field!(work.task, task_mm);
     head.trampoline = uprobe_field!(uprobe_field!(mm, mm_xol_area), xol_area_address);
     head.slot = if uprobe_field!(utask, utask_active) == 0 { 0 } else { uprobe_field!(utask, utask_slot) };
     head.probed = uprobe_field!(utask, utask_probed);
-    head.follows_breakpoint = (read_user(work.sample.registers.pc - 1) as u8 == BREAKPOINT).into();
+    head.follows_breakpoint = (read_user(slot, work.sample.registers.pc - 1) as u8 == BREAKPOINT).into();
 
     let (mut instance, mut length) = (uprobe_field!(utask, utask_returns), size_of::<Head>());
     for entry in returns {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use profiler_model::{CrashFrame, CrashReport, Location, Outcome};
+use profiler_model::{CrashFrame, CrashReport, Location, OomKill, Outcome};
 
 use super::text::printable;
 
@@ -10,17 +10,55 @@ use super::text::printable;
 pub fn crash_text(report: &CrashReport, out: &mut dyn Write) -> io::Result<()> {
     let process = &report.process;
     let (comm, signal, code) = (printable(&process.comm), printable(&report.signal), printable(&report.code));
-    write!(out, "{comm} (pid {}) died of {signal} ({code})", process.pid)?;
+    let end =
+        if report.oom.is_some() { format!("was OOM-killed ({signal})") } else { format!("died of {signal} ({code})") };
+    write!(out, "{comm} (pid {}) {end}", process.pid)?;
     if let Some(address) = &report.fault_address {
         write!(out, " at {}", printable(address))?;
     }
     writeln!(out, " in thread {} (tid {}), {:.3}", printable(&report.thread), report.tid, report.time)?;
     let labels = process.labels.iter().map(|(key, value)| format!(" {key}={}", printable(value)));
     writeln!(out, "exe={}{}", printable(&process.exe), labels.collect::<String>())?;
+    report.oom.iter().try_for_each(|kill| write_memory(kill, out))?;
+    write_frames(&report.frames, out)?;
+    if report.outcome == Outcome::Inferred {
+        writeln!(out, "Some callers were found by a search of the stack.")?;
+    }
+    match report.oom.as_ref().map(|kill| &kill.allocation) {
+        Some(Some(it)) => {
+            let (comm, thread) = (printable(&it.comm), printable(&it.thread));
+            writeln!(
+                out,
+                "\nThe allocation that set it off, in {comm} (pid {}), thread {thread} (tid {}):",
+                it.pid, it.tid
+            )?;
+            write_frames(&it.frames, out)
+        }
+        Some(None) => writeln!(out, "\nThe allocation that set it off was in a process that is not profiled."),
+        None => Ok(()),
+    }
+}
 
+fn write_memory(kill: &OomKill, out: &mut dyn Write) -> io::Result<()> {
+    let mib = |bytes: u64| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20));
+    let [anonymous, file, shared] = [kill.anonymous_bytes, kill.file_bytes, kill.shared_bytes].map(mib);
+    let cgroup = printable(&kill.cgroup);
+    writeln!(
+        out,
+        "It held {anonymous} of anonymous memory, {file} of files and {shared} shared, in the cgroup {cgroup}."
+    )?;
+    match &kill.limit {
+        Some(limit) => {
+            writeln!(out, "The cgroup {} was at its limit of {}.", printable(&limit.cgroup), mib(limit.bytes))
+        }
+        None => writeln!(out, "No cgroup was at its limit, so the host or a NUMA node was out of memory."),
+    }
+}
+
+fn write_frames(frames: &[CrashFrame], out: &mut dyn Write) -> io::Result<()> {
     let mut number = 0_u64;
     let mut lines_per_step = Vec::new();
-    for frame in &report.frames {
+    for frame in frames {
         match frame {
             CrashFrame::At(location) => {
                 write_location(location, number, out)?;
@@ -36,13 +74,11 @@ pub fn crash_text(report: &CrashReport, out: &mut dyn Write) -> io::Result<()> {
             }
         }
     }
-    match report.outcome {
-        Outcome::Inferred => writeln!(out, "Some callers were found by a search of the stack."),
-        Outcome::Complete | Outcome::Truncated => Ok(()),
-    }
+    Ok(())
 }
 
-fn write_location(location: &Location, first_number: u64, out: &mut dyn Write) -> io::Result<()> {
+/// Writes a `#N name ...` line for each of its functions.
+pub(crate) fn write_location(location: &Location, first_number: u64, out: &mut dyn Write) -> io::Result<()> {
     for (step, (position, line)) in location.lines.iter().enumerate().rev().enumerate() {
         write!(out, "#{} {}", first_number.saturating_add(step as u64), printable(&line.function))?;
         match (&line.file, line.line) {

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 
 use foldhash::HashMap;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Number, Value, json};
 
 use profiler_model::{FrameKind, Location, Profile, StackId, TimedSample};
 
@@ -53,7 +53,7 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
         "startTime": start,
         "profilingStartTime": millis(profile.start.as_nanosecond()),
         "profilingEndTime": millis(profile.end.as_nanosecond()),
-        "interval": profile.period as f64 / 1e6,
+        "interval": (profile.period * profile.profile_type.usual_sample()) as f64 / 1e6,
         "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns" },
         "stackwalk": 1,
         "symbolicated": true,
@@ -89,8 +89,8 @@ struct Samples {
     length: usize,
     stack: Vec<Option<usize>>,
     time: Vec<f64>,
-    /// Over 1 for a sample that was taken at a lowered rate.
-    weight: Vec<u64>,
+    /// Over 1 for a sample that was taken at a lowered rate. Where there are waits, it is milliseconds.
+    weight: Vec<Number>,
     weight_type: &'static str,
     /// The graph's height is this over the time since the sample before, so a thread that slept is drawn as idle.
     #[serde(rename = "threadCPUDelta")]
@@ -110,14 +110,19 @@ impl<'a> Thread<'a> {
     /// `samples` are one thread's, earliest first, and never none.
     fn new(profile: &'a Profile, samples: &[&TimedSample], millis: impl Fn(i64) -> f64) -> Self {
         let (mut tables, last) = (Tables::default(), samples[samples.len() - 1]);
-        let period = profile.period.max(1);
+        let (period, is_timed) = (profile.period.max(1), profile.profile_type.counts_micros);
+        let weight = |value: u64| match is_timed {
+            true => Number::from_f64(value as f64 / 1e6).unwrap_or(0.into()),
+            false => (value.saturating_add(period / 2) / period).max(1).into(),
+        };
+        let cpu_time = |sample: &TimedSample| if profile.is_wait(sample.stack) { 0 } else { sample.at.value };
         let samples = Samples {
             length: samples.len(),
             stack: samples.iter().map(|sample| tables.stack(profile, sample.stack)).collect(),
             time: samples.iter().map(|sample| millis(sample.at.nanos)).collect(),
-            weight: samples.iter().map(|sample| (sample.at.value.saturating_add(period / 2) / period).max(1)).collect(),
-            weight_type: "samples",
-            thread_cpu_delta: samples.iter().map(|sample| sample.at.value).collect(),
+            weight: samples.iter().map(|sample| weight(sample.at.value)).collect(),
+            weight_type: if is_timed { "tracing-ms" } else { "samples" },
+            thread_cpu_delta: samples.iter().map(|sample| cpu_time(sample)).collect(),
         };
         let Tables { strings, modules, functions, frames, stacks, .. } = tables;
         let (series, process) = profile.series.get(last.series);

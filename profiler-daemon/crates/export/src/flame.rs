@@ -76,6 +76,7 @@ struct Table<'a> {
     truncated: bool,
     warnings: &'a [String],
     missing: Vec<MissingRange>,
+    idle_threads: u64,
     functions: Vec<FunctionRow<'a>>,
 }
 
@@ -103,6 +104,7 @@ impl<'a> Table<'a> {
             truncated,
             warnings: &tree.warnings,
             missing: MissingRange::all(&tree.missing),
+            idle_threads: tree.extent.idle_threads,
             functions: functions.collect(),
         }
     }

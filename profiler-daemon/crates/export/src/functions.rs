@@ -49,7 +49,9 @@ pub fn ranked(tree: &CallTree) -> io::Result<Vec<Row>> {
     });
     let change = |now: Count, base: Count| (now.value as f64 - tree.scaled(base.value)).abs() as u64;
     rows.sort_by_cached_key(|row| {
-        let weight = (change(row.own, row.base_own), change(row.total, row.base_total));
+        let (own, total) = (change(row.own, row.base_own), change(row.total, row.base_total));
+        // A function that waits has no time of its own.
+        let weight = if tree.profile_type.counts_micros { (total, own) } else { (own, total) };
         (std::cmp::Reverse(weight), &tree.functions[row.function])
     });
     Ok(rows)

@@ -17,6 +17,7 @@ mod svg;
 #[cfg(test)]
 mod tests;
 mod text;
+mod threads;
 mod tree;
 
 use std::fmt;
@@ -32,6 +33,7 @@ pub use lines::HotLines;
 pub use missing::MissingRange;
 pub use subject::{NOT_SAMPLING, Subject};
 pub use text::{printable, summary};
+pub use threads::threads_text;
 pub use tree::{CallTree, Focus, Style};
 
 use profiler_model::Profile;

@@ -40,7 +40,7 @@ pub fn write(tree: &CallTree, out: &mut impl Write) -> io::Result<()> {
     options.subtitle = Some(printable(&subtitle(tree)).into_owned());
     // A difference counts millions of the unit.
     let millions = if tree.profile_type.unit == Unit::Bytes { "MB" } else { "ms" };
-    options.count_name = if tree.baseline.is_some() { millions } else { "samples" }.into();
+    options.count_name = if tree.baseline.is_some() { millions } else { tree.profile_type.count_name() }.into();
     options.palette_map = Some(&mut palette);
     options.bgcolors = Some(BackgroundColor::Flat(Color { r: 252, g: 252, b: 250 }));
     options.text_truncate_direction = TextTruncateDirection::Right;
@@ -98,9 +98,12 @@ fn subtitle(tree: &CallTree) -> String {
         _ if !tree.warnings.is_empty() => format!("Warning: {}", tree.warnings.join(" ")),
         Some(base) => format!("{}, against {}. Red grew, blue shrank.", extent.range(), base.extent.range()),
         None => format!(
-            "{}, {} samples, {:.1}% complete stacks{}",
+            "{}, {}, {:.1}% complete stacks{}",
             extent.range(),
-            extent.total.samples,
+            match tree.profile_type.counts_micros {
+                true => tree.profile_type.describe(extent.total.value as f64),
+                false => format!("{} samples", extent.total.samples),
+            },
             100.0 * extent.quality.ratio(Outcome::Complete),
             extent.quality.named_ratio().map(|ratio| format!(", {:.1}% named", 100.0 * ratio)).unwrap_or_default()
         ),
@@ -118,6 +121,7 @@ fn colour(style: Style, name: &str) -> Color {
         Style::Python => ([112, 196, 136], [166, 222, 160]),
         Style::Jit => ([186, 152, 236], [214, 184, 246]),
         Style::Marker => ([244, 128, 140], [244, 128, 140]),
+        Style::State => ([128, 208, 204], [176, 228, 224]),
     };
     let shade = (crc32fast::hash(name.as_bytes()) & 0xff) as f32 / 255.0;
     let [r, g, b] = [0, 1, 2].map(|i| (f32::from(dark[i]) * (1.0 - shade) + f32::from(light[i]) * shade) as u8);

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 
 use profiler_model::{Count, Diagnosis, Outcome, ProcessInfo, Profile};
 
-use super::functions;
+use super::functions::{self, Row};
 use super::tree::{CallTree, Function};
 
 /// The rows of the `text` format.
@@ -44,16 +44,20 @@ pub fn table(tree: &CallTree, profile: &Profile, rows: usize, out: &mut dyn Writ
     }
     let percent = |count: Count| 100.0 * count.value as f64 / extent.total.value.max(1) as f64;
     let ranked = functions::ranked(tree)?;
-    writeln!(out, "{:>7} {:>7} {:>9}  FUNCTION", "SELF", "TOTAL", "SAMPLES")?;
+    // All of a wait's own time is in its state, so the totals are what tells functions apart.
+    let is_timed = tree.profile_type.counts_micros;
+    let third = |row: &Row| if is_timed { format!("{:.3}", row.total.seconds()) } else { row.own.samples.to_string() };
+    writeln!(out, "{:>7} {:>7} {:>9}  FUNCTION", "SELF", "TOTAL", if is_timed { "SECONDS" } else { "SAMPLES" })?;
     for row in ranked.iter().take(rows) {
         let function = name(&tree.functions[row.function]);
-        writeln!(out, "{:>6.1}% {:>6.1}% {:>9}  {function}", percent(row.own), percent(row.total), row.own.samples)?;
+        writeln!(out, "{:>6.1}% {:>6.1}% {:>9}  {function}", percent(row.own), percent(row.total), third(row))?;
     }
     if ranked.len() > rows {
         writeln!(out, "{:27}and {} more", "", ranked.len() - rows)?;
     }
     let (samples, amount) = (extent.total.samples, tree.profile_type.describe(extent.total.value as f64));
-    write!(out, "{samples} samples, {amount} in {seconds:.1} s. Stacks: ")?;
+    let samples = if is_timed { String::new() } else { format!("{samples} samples, ") };
+    write!(out, "{samples}{amount} in {seconds:.1} s. Stacks: ")?;
     let shares = Outcome::ALL
         .into_iter()
         .filter(|&outcome| outcome == Outcome::Complete || extent.quality.ratio(outcome) > 0.0)

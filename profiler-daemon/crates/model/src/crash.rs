@@ -1,4 +1,4 @@
-//! The report on a process that died of a fault.
+//! The report on a process that died of a fault, or that the OOM killer took.
 
 use std::sync::Arc;
 
@@ -42,5 +42,55 @@ pub struct CrashReport {
     /// The verdict on the stack.
     pub outcome: Outcome,
     /// Innermost first.
+    pub frames: Vec<CrashFrame>,
+    /// The rest of the story, if it was the OOM killer's signal.
+    pub oom: Option<Box<OomKill>>,
+}
+
+impl CrashReport {
+    /// `fault` or `oom`.
+    pub fn cause(&self) -> &'static str {
+        if self.oom.is_some() { "oom" } else { "fault" }
+    }
+}
+
+/// A victim's memory at the instant of the kill, and what ran out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct OomKill {
+    /// Its resident memory that no file backs.
+    pub anonymous_bytes: u64,
+    /// That of files.
+    pub file_bytes: u64,
+    /// That of shared memory and tmpfs.
+    pub shared_bytes: u64,
+    /// The path of its memory cgroup, from the root of the hierarchy.
+    pub cgroup: String,
+    /// The limit that was reached. Without one, it was the memory of the host or of a NUMA node.
+    pub limit: Option<MemoryLimit>,
+    /// The allocation that set the killer off, unless that was in a process which is not profiled.
+    pub allocation: Option<Allocation>,
+}
+
+/// A memory cgroup's limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemoryLimit {
+    /// The victim's cgroup, or an ancestor.
+    pub cgroup: String,
+    /// The limit.
+    pub bytes: u64,
+}
+
+/// A thread that asked for memory when there was none.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    /// Its process, which need not be the victim.
+    pub pid: u32,
+    /// That one's name.
+    pub comm: String,
+    /// The thread.
+    pub tid: u32,
+    /// Its name.
+    pub thread: String,
+    /// Innermost first, from the kernel's.
     pub frames: Vec<CrashFrame>,
 }

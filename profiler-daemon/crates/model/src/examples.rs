@@ -16,6 +16,7 @@ pub const HEAP: ProfileType = ProfileType {
     when_empty: "nothing is allocated",
     unit: Unit::Bytes,
     aggregation: super::profile_type::Aggregation::Level,
+    counts_micros: false,
 };
 
 /// A time, in seconds after a full hour in 2026.
@@ -115,5 +116,6 @@ pub fn crash(process: &Arc<ProcessInfo>, seconds: i64, frames: &str) -> CrashRep
         thread: process.comm.clone(),
         outcome: Outcome::Complete,
         frames: frames.split(';').map(frame).map(CrashFrame::At).collect(),
+        oom: None,
     }
 }

@@ -3,6 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::threads::ThreadState;
+
 /// What kind of code a frame ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FrameKind {
@@ -16,14 +18,16 @@ pub enum FrameKind {
     Python,
     /// Machine code that was generated at run time.
     Jit,
-    /// No code, but a statement about the stack: `[gap]` or `[truncated: reason]`.
+    /// No code, but a statement about the stack: `[gap]`, `[truncated: reason]`, or a state such as `[sleeping]`.
     Marker,
 }
 
 impl FrameKind {
     /// The kind of a frame of which only the name is known.
     pub fn of_plain_name(name: &str) -> Self {
-        let is_marker = name.starts_with("[truncated") || matches!(name, "[gap]" | "[rare frames]" | "[damaged]");
+        let is_marker = name.starts_with("[truncated")
+            || matches!(name, "[gap]" | "[rare frames]" | "[damaged]")
+            || ThreadState::is_marker(name);
         if is_marker { Self::Marker } else { Self::Native }
     }
 }
@@ -93,6 +97,11 @@ impl Location {
     /// A frame that has nothing but a name.
     pub fn named(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
         Self { kind, module: None, offset: 0, lines: vec![Line::bare(name)] }
+    }
+
+    /// Whether it is the last frame of an off-CPU stack.
+    pub fn is_state(&self) -> bool {
+        self.kind == FrameKind::Marker && ThreadState::is_marker(&self.lines[0].function)
     }
 
     /// The same functions with no address and no lines, unless it has none already.

@@ -58,6 +58,8 @@ pub struct Profile {
     pub detail: Detail,
     /// The stretches of its time that history can't give whole.
     pub missing: Vec<Missing>,
+    /// How many threads are left out because they never ran in its time.
+    pub idle_threads: u64,
     /// The same samples one by one, if their times are wanted.
     pub(super) timed: Option<Vec<TimedSample>>,
     pub(super) limit: usize,
@@ -75,7 +77,7 @@ impl Profile {
     pub fn with_limit(profile_type: ProfileType, period: u64, limit: usize) -> Self {
         Self {
             profile_type,
-            period,
+            period: profile_type.period(period),
             start: Timestamp::UNIX_EPOCH,
             end: Timestamp::UNIX_EPOCH,
             stacks: StackTable::default(),
@@ -83,6 +85,7 @@ impl Profile {
             counts: CountList::default(),
             detail: Detail::Full,
             missing: Vec::new(),
+            idle_threads: 0,
             timed: None,
             limit,
             rare_below: 0,
@@ -116,12 +119,22 @@ impl Profile {
 
     /// Whether [`Self::timed`] has every sample.
     pub fn has_all_times(&self) -> bool {
+        if self.profile_type.counts_micros {
+            return self.timed().iter().map(|sample| sample.at.value).fold(0, u64::saturating_add)
+                == self.total().value;
+        }
         self.timed().len() as u64 == self.total().samples
+    }
+
+    /// Adds counts of its type or of a part of that, whose series and stacks are this profile's.
+    pub fn add_counts(&mut self, mut counts: Vec<Counted>) {
+        counts.iter_mut().for_each(|counted| counted.count = self.profile_type.recount(counted.count));
+        self.counts.add(counts);
     }
 
     /// Adds single samples, whose series and stacks are this profile's.
     pub fn add_timed(&mut self, samples: Vec<TimedSample>) {
-        self.counts.add(samples.iter().map(TimedSample::counted).collect());
+        self.add_counts(samples.iter().map(TimedSample::counted).collect());
         self.keep_times(samples);
         self.keep_within_limit();
     }
@@ -134,12 +147,21 @@ impl Profile {
 
     /// A profile of the same time and with the same limit, but no samples.
     pub(super) fn blank(&self) -> Self {
-        let Self { profile_type, period, limit, start, end, detail, rare_below, .. } = *self;
+        let Self { profile_type, period, limit, start, end, detail, idle_threads, rare_below, .. } = *self;
         let (timed, missing) = (self.timed.as_ref().map(|_| Vec::new()), self.missing.clone());
-        Self { start, end, detail, missing, rare_below, timed, ..Self::with_limit(profile_type, period, limit) }
+        Self {
+            start,
+            end,
+            detail,
+            missing,
+            idle_threads,
+            rare_below,
+            timed,
+            ..Self::with_limit(profile_type, period, limit)
+        }
     }
 
-    /// Adds a slice's samples, and widens the profile's time to include it. A slice of another type is ignored.
+    /// Adds a slice's samples, and widens the profile's time to include it. A slice that its type does not include is ignored.
     pub fn add(&mut self, slice: &Slice) {
         self.add_selected(slice, |_, _| true);
     }
@@ -157,7 +179,7 @@ impl Profile {
             Counted { series, stack, count: Count { samples: seen.samples, value: seen.value } }
         });
         let counts = counts.collect();
-        self.counts.add(counts);
+        self.add_counts(counts);
         self.keep_within_limit();
     }
 
@@ -188,6 +210,24 @@ impl Profile {
         view
     }
 
+    /// Whether one of its stacks is of off-CPU time.
+    pub fn is_wait(&self, stack: StackId) -> bool {
+        self.stacks.walk(stack).next().is_some_and(|leaf| self.stacks.locations()[leaf as usize].is_state())
+    }
+
+    /// Its samples as profiles of the types that are stored. Wall time is told apart by the stacks' last frames.
+    pub fn parts(&self) -> Vec<Self> {
+        let part = |profile_type| {
+            let mut part = Self { profile_type, ..self.blank() };
+            let has = |_, stack| {
+                profile_type == self.profile_type || self.is_wait(stack) == (profile_type == ProfileType::OFF_CPU)
+            };
+            part.copy_from(self, has, HiddenFrames::NONE);
+            part
+        };
+        self.profile_type.parts().map(part).collect()
+    }
+
     fn copy_from(&mut self, other: &Self, keep: impl Fn(u32, StackId) -> bool, hidden: HiddenFrames) {
         let locations = other.stacks.locations();
         let mut copier = StackCopier::new(other.stacks.nodes(), locations.len());
@@ -200,7 +240,7 @@ impl Profile {
             ))
         });
         self.detail = self.detail.max(other.detail);
-        self.counts.add(renumbered.0);
+        self.add_counts(renumbered.0);
         self.keep_times(renumbered.1);
     }
 
@@ -222,7 +262,7 @@ impl Profile {
     /// Returns whether samples of this type and time belong here, and if so widens the time range to include them.
     /// A level keeps only the samples of its latest time.
     fn prepare_for(&mut self, profile_type: ProfileType, start: Timestamp, end: Timestamp) -> bool {
-        if profile_type != self.profile_type || (profile_type.is_level() && end < self.end) {
+        if !self.profile_type.includes(profile_type) || (profile_type.is_level() && end < self.end) {
             return false;
         }
         if profile_type.is_level() && end > self.end {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use bytemuck::Zeroable;
 use profiler_common::FaultLog;
+use profiler_common::oom::Kill;
+use profiler_common::wait::Wait;
 
 use super::interpreted::Interpreted;
 
@@ -95,6 +97,10 @@ pub struct Sample {
     pub faults: FaultLog,
     /// The frames of its interpreter.
     pub interpreted: Interpreted,
+    /// Its wait, if it was not taken on a CPU.
+    pub wait: Option<Wait>,
+    /// Its memory, if the OOM killer has just chosen it.
+    pub kill: Option<Box<Kill>>,
 }
 
 impl Default for Sample {
@@ -107,6 +113,8 @@ impl Default for Sample {
             user_frames: Vec::new(),
             faults: FaultLog::default(),
             interpreted: Interpreted::default(),
+            wait: None,
+            kill: None,
         }
     }
 }
@@ -129,6 +137,7 @@ impl Sample {
             user_frames: Vec::new(),
             kernel_frames: self.kernel_frames.clone(),
             interpreted: self.interpreted.clone(),
+            kill: self.kill.clone(),
             ..*self
         }
     }
@@ -163,7 +172,7 @@ impl Sample {
         self.stack.clear(keep);
         self.kernel_frames.clear();
         self.user_frames.clear();
-        self.faults.count = 0;
+        (self.faults.count, self.wait, self.kill) = (0, None, None);
         self.interpreted.clear();
     }
 }

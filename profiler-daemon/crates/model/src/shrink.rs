@@ -9,6 +9,7 @@ use super::process::{ProcessId, ProcessInfo};
 use super::profile::Profile;
 use super::series::SeriesTable;
 use super::thinning::{RARE_FRAMES, Thinning};
+use super::threads::idle_notice;
 
 /// A stack keeps its lines if it has this many times the samples that keep it whole.
 const LINES_FACTOR: u64 = 8;
@@ -21,10 +22,11 @@ impl Profile {
         if self.bytes() <= self.limit {
             return;
         }
-        let mut threshold = self.rare_below.max(1);
+        let least = self.profile_type.usual_sample();
+        let mut threshold = self.rare_below.max(least);
         loop {
             self.thin(Thinning::Lines(threshold.saturating_mul(LINES_FACTOR)));
-            if threshold > 1 {
+            if threshold > least {
                 self.thin(Thinning::Stacks(threshold));
                 self.pool_series(threshold);
             }
@@ -81,7 +83,11 @@ impl Profile {
                 100.0 * self.folded_ratio()
             )),
         };
-        detail.into_iter().chain(self.missing.iter().map(ToString::to_string)).collect()
+        detail
+            .into_iter()
+            .chain(idle_notice(self.idle_threads))
+            .chain(self.missing.iter().map(ToString::to_string))
+            .collect()
     }
 
     /// Rare processes of one name become one, with PID 0, and rare names become one.

@@ -28,7 +28,7 @@ pub struct StackCount {
     pub stack: Stack,
     /// The verdict on the stack.
     pub outcome: Outcome,
-    /// The number of samples.
+    /// The number of samples, or of pieces of waits.
     pub samples: u64,
     /// The amount that they stand for, in the unit of the slice's type.
     pub value: u64,

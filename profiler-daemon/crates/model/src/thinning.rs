@@ -171,8 +171,9 @@ impl Pass<'_> {
             let (caller, leaf) = caller_and_leaf(stack);
             let mut copy = self.copy(caller);
             if caller != stack {
-                let keeps_leaf = leaves[&(caller, leaf)] >= threshold
-                    && self.old.locations()[leaf as usize].kind != FrameKind::Marker;
+                let location = &self.old.locations()[leaf as usize];
+                let keeps_leaf =
+                    location.is_state() || leaves[&(caller, leaf)] >= threshold && location.kind != FrameKind::Marker;
                 if !keeps_leaf || nodes[stack.index()].parent != caller {
                     copy = self.push_marker(copy);
                 }

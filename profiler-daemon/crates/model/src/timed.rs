@@ -10,7 +10,7 @@ pub const MAX_TIMED_SAMPLES: usize = 2 << 20;
 /// What tells a sample from the others of its stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SampleTime {
-    /// In nanoseconds since 1970.
+    /// In nanoseconds since 1970. For a piece of a wait it is the start, and `value` is the length.
     pub nanos: i64,
     /// The thread, as the daemon's `/proc` shows it.
     pub tid: u32,

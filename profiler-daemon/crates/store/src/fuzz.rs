@@ -32,8 +32,10 @@ fn one_window() -> Connection {
 /// Whatever a query gives can be written in any format.
 fn query(db: Connection, choice: usize) {
     let range = Range { from: examples::at(-60), to: examples::at(60) };
-    let (query, history) =
-        (Query { range, selector: Selector::default(), exact: true }, Snapshot::new(vec![db], ProfileType::CPU, 1));
+    let (query, history) = (
+        Query { range, selector: Selector::default(), exact: true, hides_idle: false },
+        Snapshot::new(vec![db], ProfileType::CPU, 1),
+    );
     let _ = (history.processes(&query, 9), history.timeline(&query, None, Some((Field::Tid, 2))));
     for found in [history.profile(&query), history.timed_profile(&query)].into_iter().flatten() {
         let _ = export::write(&found.answer, Format::ALL[choice % Format::ALL.len()], &mut sink());

@@ -10,6 +10,7 @@ mod error;
 mod file;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+mod history;
 mod metrics;
 mod options;
 mod query;
@@ -33,6 +34,7 @@ use profiler_support::capacity;
 pub use self::archive::{Archive, Saved};
 pub use self::error::Error;
 use self::error::Result;
+pub use self::history::{History, Taps};
 pub use self::options::Options;
 pub use self::query::crashes::{CrashGroup, Crashes, StoredCrash};
 pub use self::query::timeline::MIN_STEP;
@@ -41,8 +43,9 @@ pub use self::query::{Cancel, Covering, Effort, Field, Query, Range, Selector, S
 pub use self::signature::script;
 #[cfg(any(test, feature = "bench"))]
 pub use self::synthetic::synthesize;
+use self::writer::Tap;
 use self::writer::Writer;
-pub use self::writer::{Backlog, Status, Tap, Unsent};
+pub use self::writer::{Backlog, Status, Unsent};
 
 /// The most stacks that are queued while the disk stalls: about a minute of a busy host. An empty slice counts as one.
 const MAX_QUEUED_STACKS: usize = 100_000;
@@ -54,7 +57,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Job = Box<dyn FnOnce(&mut Writer) + Send>;
 
-/// A handle on the history.
+/// A handle on the history of one profile type.
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
@@ -62,6 +65,7 @@ struct Shared {
     /// `None` ends the thread.
     jobs: mpsc::Sender<Option<Job>>,
     thread: Mutex<Option<std::thread::JoinHandle<()>>>,
+    metrics: &'static metrics::Metrics,
     queued_stacks: Arc<AtomicUsize>,
     queued_crashes: Arc<AtomicUsize>,
 }
@@ -75,7 +79,7 @@ impl Store {
             !options.profile_type.is_level(),
             "history adds windows up, so it cannot hold the level {name}"
         );
-        metrics::register();
+        let metrics = metrics::of(options.profile_type);
         let mut writer = Writer::open(options)?;
         let (jobs, inbox) = mpsc::channel::<Option<Job>>();
         let work = move || {
@@ -92,7 +96,7 @@ impl Store {
         };
         let thread = profiler_support::vital::spawn("store", work).context("cannot start a thread")?;
         let (queued_stacks, queued_crashes) = Default::default();
-        Ok(Self(Arc::new(Shared { jobs, thread: Mutex::new(Some(thread)), queued_stacks, queued_crashes })))
+        Ok(Self(Arc::new(Shared { jobs, thread: Mutex::new(Some(thread)), metrics, queued_stacks, queued_crashes })))
     }
 
     /// Adds samples. It never waits.
@@ -103,13 +107,18 @@ impl Store {
         if !self.offer(&self.0.queued_stacks, weight, capacity::scaled(MAX_QUEUED_STACKS), move |writer| {
             writer.add_slice(&slice)
         }) {
-            metrics::DROPPED_SAMPLES.inc_by(samples);
+            self.0.metrics.dropped_samples.inc_by(samples);
         }
     }
 
     /// Adds a report, which is written once the slice of its time has arrived. It never waits.
     pub fn add_crash(&self, report: CrashReport) {
-        if !self.offer(&self.0.queued_crashes, 1, MAX_QUEUED_CRASHES, move |writer| writer.add_crash(report)) {
+        self.offer_crash(report, false);
+    }
+
+    fn offer_crash(&self, report: CrashReport, is_alone: bool) {
+        let add = move |writer: &mut Writer| writer.add_crash(report, is_alone);
+        if !self.offer(&self.0.queued_crashes, 1, MAX_QUEUED_CRASHES, add) {
             metrics::DROPPED_CRASHES.inc();
         }
     }
@@ -125,12 +134,12 @@ impl Store {
             return false;
         }
         queued.fetch_add(weight, Ordering::Relaxed);
-        metrics::QUEUE.inc();
-        let queued = queued.clone();
+        let (queued, metrics) = (queued.clone(), self.0.metrics);
+        metrics.queue.inc();
         let job = move |writer: &mut Writer| {
             job(writer);
             queued.fetch_sub(weight, Ordering::Relaxed);
-            metrics::QUEUE.dec();
+            metrics.queue.dec();
         };
         self.0.jobs.send(Some(Box::new(job))).is_ok()
     }
@@ -152,7 +161,7 @@ impl Store {
 
     /// The same, but it fails soon after `cancel` is set.
     pub fn read_until<T>(&self, cancel: &Cancel, query: impl Fn(&Snapshot) -> Result<T>) -> Result<T> {
-        let snapshot = self.ask(Writer::snapshot)?.finish()?.until(cancel);
+        let snapshot = self.snapshot(cancel)?;
         match (query(&snapshot), snapshot.file) {
             (Err(error), Some(file)) if error.is_corruption() => {
                 drop(snapshot);
@@ -166,15 +175,19 @@ impl Store {
         }
     }
 
+    fn snapshot(&self, cancel: &Cancel) -> Result<Snapshot> {
+        Ok(self.ask(Writer::snapshot)?.finish()?.until(cancel))
+    }
+
     /// Collects the selected samples of every slice that is added from now until the tap is dropped or taken.
-    pub fn tap(&self, selector: Selector, with_times: bool) -> Result<Tap> {
+    fn tap(&self, selector: Selector, with_times: bool) -> Result<Tap> {
         let (tap, job) = Tap::new(selector, with_times);
         self.0.jobs.send(Some(Box::new(job))).map_err(|_| Error::Unavailable)?;
         Ok(tap)
     }
 
     /// Waits for the slices that were added before, and returns what a tap has collected. It blocks.
-    pub fn take(&self, tap: Tap) -> Result<profiler_model::Profile> {
+    fn take(&self, tap: Tap) -> Result<profiler_model::Profile> {
         self.ask(move |writer| writer.take(&tap))
     }
 

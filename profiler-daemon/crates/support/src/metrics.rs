@@ -3,7 +3,7 @@
 //! Names and labels are constants, so a failure here is a bug that the first test run shows.
 
 use prometheus::core::Collector;
-use prometheus::{Counter, Gauge, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
+use prometheus::{Counter, CounterVec, Gauge, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts};
 
 fn options(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("profilerd")
@@ -41,6 +41,13 @@ pub fn counters(name: &str, help: &str, label: &str, values: &[&str]) -> IntCoun
     for value in values {
         family.with_label_values(&[value]);
     }
+    family
+}
+
+/// The same, of fractions.
+pub fn real_counters(name: &str, help: &str, label: &str, values: &[&str]) -> CounterVec {
+    let family = register(CounterVec::new(options(name, help), &[label]));
+    values.iter().for_each(|value| _ = family.with_label_values(&[value]));
     family
 }
 

@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufReader, Cursor, Read};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -78,6 +78,13 @@ impl Connection {
         }
     }
 
+    /// Whether it names no daemon or file, and nothing listens where a daemon would.
+    pub fn finds_no_daemon(&self) -> bool {
+        self.server.is_none()
+            && self.files.is_empty()
+            && TcpStream::connect_timeout(&self.address(), CONNECT_TIMEOUT).is_err()
+    }
+
     fn ask_daemon(&self, route: &str, parameters: Parameters) -> Result<Response<Box<dyn Read>>> {
         let server = self.server();
         let mut request = self.agent(&server)?.get(format!("{server}/api/v1/{route}")).query_pairs(parameters);
@@ -111,11 +118,13 @@ impl Connection {
     fn server(&self) -> String {
         match &self.server {
             Some(url) => url.trim_end_matches('/').to_owned(),
-            None if self.listen.ip().is_unspecified() => {
-                format!("http://{}:{}", Ipv4Addr::LOCALHOST, self.listen.port())
-            }
-            None => format!("http://{}", self.listen),
+            None => format!("http://{}", self.address()),
         }
+    }
+
+    /// Where the daemon of this host's configuration is reached.
+    fn address(&self) -> SocketAddr {
+        if self.listen.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, self.listen.port()).into() } else { self.listen }
     }
 
     fn token(&self) -> Result<Option<String>> {

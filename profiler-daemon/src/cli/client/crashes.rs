@@ -39,6 +39,7 @@ struct Group {
     count: u64,
     #[serde(default)]
     count_is_lower_bound: bool,
+    cause: Option<String>,
     signal: String,
     comm: String,
     top_frames: Vec<String>,
@@ -65,8 +66,9 @@ pub fn crashes(arguments: Crashes) -> Result<()> {
         return print(format!("No crashes.\n{uncounted}").as_bytes());
     }
     let mut text = format!("{:16}  {:25} {:>6}  {:7}  {:15}  WHERE\n", "ID", "LAST", "COUNT", "SIGNAL", "COMM");
-    for Group { id, last_time, count, count_is_lower_bound, signal, comm, top_frames, script } in list.crashes {
+    for Group { id, last_time, count, count_is_lower_bound, cause, signal, comm, top_frames, script } in list.crashes {
         let (last, place) = (times::local(last_time), top_frames[..top_frames.len().min(3)].join(" < "));
+        let signal = if cause.as_deref() == Some("oom") { "OOM" } else { &signal };
         let count = format!("{count}{}", if count_is_lower_bound { "+" } else { "" });
         let place = script.map_or(place.clone(), |script| format!("{script}: {place}"));
         writeln!(text, "{}", printable(&format!("{id:16}  {last} {count:>6}  {signal:7}  {comm:15}  {place}")))?;

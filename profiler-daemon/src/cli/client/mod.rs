@@ -1,8 +1,9 @@
-//! The subcommands that ask a running daemon or read saved files: `query`, `top` and `crashes`.
+//! The subcommands that ask a running daemon or read saved files: `query`, `top`, `threads` and `crashes`.
 
 mod connection;
 pub mod crashes;
 pub mod query;
+pub mod threads;
 mod times;
 pub mod top;
 
@@ -10,6 +11,10 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use profiler_model::ProfileType;
+
+use super::frames::Visibility;
+use crate::config;
 
 type Parameters = Vec<(String, String)>;
 
@@ -22,6 +27,25 @@ struct Listing {
     /// Print the daemon's answer as it is
     #[arg(long)]
     json: bool,
+}
+
+/// Which time is shown.
+#[derive(Args)]
+struct Measure {
+    /// cpu, off-cpu, or wall for their sum
+    #[arg(id = "type", long, value_name = "TYPE", default_value = "cpu", value_parser = config::profile_type)]
+    profile_type: ProfileType,
+    /// Whether off-CPU and wall time have the threads that never ran in the range [default: show, but hide for top]
+    #[arg(long, value_name = "VIEW")]
+    idle: Option<Visibility>,
+}
+
+impl Measure {
+    /// The API's parameters. CPU time has none, so that a daemon of an earlier release answers too.
+    fn parameters(&self, usual: Visibility) -> [(&'static str, Option<String>); 2] {
+        let given = [("type", Some(self.profile_type.name.into())), ("idle", self.idle.unwrap_or(usual).parameter())];
+        given.map(|(name, value)| (name, value.filter(|_| self.profile_type != ProfileType::CPU)))
+    }
 }
 
 /// The range and the selectors of the HTTP API.
@@ -117,9 +141,14 @@ impl Selection {
     }
 }
 
-/// Copies to standard output. A reader such as `head` may leave once it has had all that it wants.
+/// Copies to standard output.
 fn print(mut source: impl io::Read) -> Result<()> {
-    match io::copy(&mut source, &mut io::stdout()).and_then(|_| io::stdout().flush()) {
+    unless_closed(io::copy(&mut source, &mut io::stdout()).and_then(|_| io::stdout().flush()))
+}
+
+/// A reader such as `head` may leave once it has had all that it wants.
+fn unless_closed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("the answer is incomplete"),
         _ => Ok(()),
     }

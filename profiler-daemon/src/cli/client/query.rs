@@ -9,11 +9,13 @@ use clap::Args;
 use profiler_export::Format;
 
 use super::connection::Connection;
-use super::{Selection, print, selector, times};
-use crate::cli::frames::Frames;
+use super::{Measure, Selection, print, selector, times};
+use crate::cli::frames::{Frames, Visibility};
 
 #[derive(Args)]
 pub struct Query {
+    #[command(flatten)]
+    measure: Measure,
     /// pprof, folded, svg, speedscope, firefox or text [default: by the output's extension, or text]
     #[arg(short, long)]
     format: Option<Format>,
@@ -73,17 +75,17 @@ pub fn query(arguments: Query) -> Result<()> {
         None if is_difference => "diff",
         None => "profile",
     };
-    let (hidden, has_frames) = (arguments.frames.hidden(), arguments.lines.is_none());
-    let mut parameters = arguments.selection.parameters(&[
+    let frames = arguments.frames.parameters().map(|(name, value)| (name, value.filter(|_| arguments.lines.is_none())));
+    let own = [
         ("format", Some(format.to_string())),
         ("limit", arguments.limit.map(|limit| limit.to_string())),
-        ("interpreter", (hidden.interpreter && has_frames).then(|| "hide".into())),
-        ("inlined", (hidden.inlined && has_frames).then(|| "hide".into())),
         ("effort", arguments.effort),
         ("function", arguments.lines),
         ("base_from", arguments.base_from),
         ("base_to", arguments.base_to),
-    ]);
+    ];
+    let mut parameters =
+        arguments.selection.parameters(&[&own[..], &frames, &arguments.measure.parameters(Visibility::Show)].concat());
     parameters.extend(arguments.base.into_iter().map(|(name, value)| (format!("base_{name}"), value)));
     times::warn_of_1970(&parameters);
     let mut answer = arguments.connection.get(route, parameters)?;

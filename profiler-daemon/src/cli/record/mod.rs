@@ -52,6 +52,9 @@ pub fn record(arguments: Record) -> Result<ExitCode> {
     ensure!(arguments.comm.len() <= MAX_COMM_PATTERNS as usize, "give --comm at most {MAX_COMM_PATTERNS} patterns");
     let mut options = sampling::options(&arguments.sampling, cache_root())?;
     (options.selection.children, options.selection.comms) = (arguments.children && has_pids, arguments.comm.clone());
+    if arguments.profile_type.includes(ProfileType::OFF_CPU) {
+        sampling::add_off_cpu(&arguments.sampling, &mut options)?;
+    }
     let output = Output::open(arguments.output.as_deref(), arguments.format, caller.as_ref())?;
     (options.one_shot, options.sample_times) = (true, output.format().needs_times());
     if !arguments.command.is_empty() {
@@ -59,7 +62,8 @@ pub fn record(arguments: Record) -> Result<ExitCode> {
     }
 
     let frequency = options.frequency;
-    let recording = Recording::new(Profile::new(ProfileType::CPU, sampling::period_nanos(frequency)).with_times());
+    let recording =
+        Recording::new(Profile::new(arguments.profile_type, sampling::period_nanos(frequency)).with_times());
     let pipeline = Pipeline::start(options, recording.clone())?;
     let handle = pipeline.handle();
     host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
@@ -111,7 +115,8 @@ fn wait(arguments: &Record, mut child: Option<&mut Child>, signals: &Signals, ha
     }
 }
 
-fn cache_root() -> Option<PathBuf> {
+/// Where downloaded debug files are kept when there is no data directory.
+pub fn cache_root() -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?;
     Some(cache.join("profilerd"))

@@ -69,6 +69,9 @@ impl Recorded {
         if totals.lost > 0 {
             writeln!(out, "{} of {} samples were lost; a lower --frequency loses fewer.", totals.lost, totals.taken)?;
         }
+        if totals.waits_lost > 0 {
+            writeln!(out, "{} pieces of waits were lost; a lower --frequency loses fewer.", totals.waits_lost)?;
+        }
         if !self.profile.timed().is_empty() && !self.profile.has_all_times() {
             let kept = self.profile.timed().len();
             writeln!(out, "The file has only the first {kept} samples; a lower --frequency covers more time.")?;

@@ -20,15 +20,25 @@ const LEAST_CHANGE: f64 = 0.1;
 /// Below this rate the daemon's fixed costs are all that is left, so it goes no lower whatever the budget.
 const MIN_HERTZ: f64 = 5.0;
 
-static RATE: LazyLock<Gauge> = LazyLock::new(|| {
-    metrics::real_gauge("sampling_frequency_hertz", "Samples a second on each busy CPU, after the CPU budget.")
+static TIMERS: LazyLock<Sampler> = LazyLock::new(|| Sampler {
+    subject: "sampling",
+    min_hertz: MIN_HERTZ,
+    rate: metrics::real_gauge("sampling_frequency_hertz", "Samples a second on each busy CPU, after the CPU budget."),
+    throttled: metrics::counter("cpu_throttled_seconds_total", "Time for which the CPU budget has held the rate down."),
 });
-static THROTTLED: LazyLock<IntCounter> = LazyLock::new(|| {
-    metrics::counter("cpu_throttled_seconds_total", "Time for which the CPU budget has held the rate down.")
-});
+
+/// What a budget holds down.
+pub struct Sampler {
+    /// Its name in the log.
+    pub subject: &'static str,
+    pub min_hertz: f64,
+    pub rate: Gauge,
+    pub throttled: IntCounter,
+}
 
 /// The controller.
 pub struct CpuBudget {
+    sampler: &'static Sampler,
     /// A share of all the host's CPUs.
     share: Option<f64>,
     full_rate: f64,
@@ -41,39 +51,43 @@ pub struct CpuBudget {
 
 impl CpuBudget {
     pub fn new(share: Option<f64>, frequency: u32) -> Self {
-        RATE.set(frequency.into());
-        LazyLock::force(&THROTTLED);
-        Self { share, full_rate: frequency.into(), rate: frequency.into(), savings: SAVED_SECONDS, is_reported: false }
+        Self::of(&TIMERS, share, frequency)
     }
 
-    /// Whether there is a budget at all.
-    pub fn is_on(&self) -> bool {
-        self.share.is_some()
+    pub(super) fn of(sampler: &'static Sampler, share: Option<f64>, frequency: u32) -> Self {
+        let rate = frequency.into();
+        sampler.rate.set(rate);
+        Self { sampler, share, full_rate: rate, rate, savings: SAVED_SECONDS, is_reported: false }
+    }
+
+    pub(super) fn rate(&self) -> f64 {
+        self.rate
     }
 
     /// Books `seconds` in which the daemon took the share `used` of the host. It returns the rate, if that changes.
     pub fn spend(&mut self, used: f64, seconds: f64) -> Option<f64> {
         let load = used / self.share?;
         if self.rate < self.full_rate {
-            THROTTLED.inc_by(seconds.round() as u64);
+            self.sampler.throttled.inc_by(seconds.round() as u64);
         }
         self.savings = (self.savings + (1.0 - load) * seconds).clamp(-SAVED_SECONDS, SAVED_SECONDS);
         if self.savings >= SAVED_SECONDS / 2.0 && self.rate == self.full_rate && std::mem::take(&mut self.is_reported) {
-            tracing::info!("within the CPU budget again, and sampling at {} Hz", self.rate);
+            tracing::info!("within the CPU budget again, and {} at {} Hz", self.sampler.subject, self.rate);
         }
         let aim = AIM + REPAYMENT * self.savings.min(0.0) / SAVED_SECONDS;
         let least = if self.savings > 0.0 { 1.0 } else { STEP.0 };
-        let floor = MIN_HERTZ.min(self.full_rate);
+        let floor = self.sampler.min_hertz.min(self.full_rate);
         let rate = (self.rate * (aim / load.max(f64::MIN_POSITIVE)).clamp(least, STEP.1)).clamp(floor, self.full_rate);
         let is_worthwhile = (rate / self.rate - 1.0).abs() >= LEAST_CHANGE || rate == self.full_rate;
         if !is_worthwhile || rate == self.rate {
             return None;
         }
         if !std::mem::replace(&mut self.is_reported, true) {
-            tracing::info!("over the CPU budget, so sampling slows down; samples are weighted to make up for it");
+            let subject = self.sampler.subject;
+            tracing::info!("over the CPU budget, so {subject} slows down; samples are weighted to make up for it");
         }
         self.rate = rate;
-        RATE.set(rate);
+        self.sampler.rate.set(rate);
         Some(rate)
     }
 }

@@ -2,6 +2,10 @@
 
 mod cpu;
 mod memory;
+mod shares;
+mod waits;
 
 pub use cpu::CpuBudget;
 pub use memory::MemoryBudget;
+pub use shares::Shares;
+pub use waits::{WaitBudget, WaitOrder};

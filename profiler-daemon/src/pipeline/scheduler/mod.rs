@@ -12,6 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 
+use profiler_common::wait::{Wait, source};
 use profiler_common::{Task, flag};
 use profiler_model::Sample;
 use profiler_unwind::Trace;
@@ -20,7 +21,7 @@ use self::pending::{PendingSample, Stage};
 use self::scan::Scan;
 use self::slots::Slots;
 use super::stacks::Stacks;
-use crate::capture::{Change, Consumer, Exec, Loss, Selection, UserFrames, count_lost};
+use crate::capture::{Change, Consumer, Exec, Loss, Selection, UserFrames, count_lost, count_lost_waits};
 use crate::process::{AddressSpace, ProcessKey, Processes};
 
 /// Gives the time on the samples' clock.
@@ -73,6 +74,11 @@ impl Scheduler {
         self.slots.has_sample_before(time.saturating_add(1)) || self.slots.awaits_jit_names()
     }
 
+    /// The memory of the samples that wait for loaders.
+    pub fn waiting_bytes(&self) -> usize {
+        self.slots.bytes()
+    }
+
     /// Whether the scan has ended and no process needs a loader.
     pub fn is_idle(&self) -> bool {
         self.scan.is_done() && self.slots.iter().next().is_none()
@@ -113,8 +119,8 @@ impl Scheduler {
         let mut trace = std::mem::take(&mut self.scratch);
         if !must_wait && self.stacks.unwind_from_caches(sample, &space, &mut user_frames, &mut trace) {
             self.advance(key, sample, &space, &trace, None);
-        } else if self.is_shedding && !sample.is_crash() {
-            count_lost(Loss::Memory, 1);
+        } else if self.is_shedding && !sample.is_crash() && sample.wait.is_none_or(|wait| wait.source != source::DUMP) {
+            if sample.wait.is_some() { count_lost_waits(Loss::Memory, 1) } else { count_lost(Loss::Memory, 1) }
         } else {
             user_frames.fetch(sample);
             self.enqueue(key, sample, &space, Stage::Unwind);
@@ -207,6 +213,10 @@ impl Consumer for Scheduler {
     fn sample(&mut self, sample: &mut Sample, user_frames: UserFrames<'_>) {
         self.stacks.output.advance_to(sample.time);
         self.accept(sample, user_frames);
+    }
+
+    fn further_piece(&mut self, wait: Wait) {
+        self.stacks.output.add_further_piece(wait);
     }
 
     fn gap(&mut self, from: u64, until: u64) {

@@ -26,6 +26,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio_rustls::TlsAcceptor;
 
 use self::access::Access;
+pub use self::routes::write_threads;
 pub use self::source::{Live, Source};
 pub use self::tls::Tls;
 

@@ -99,8 +99,11 @@ impl Params {
     }
 
     pub fn hidden_frames(&mut self) -> Result<HiddenFrames> {
-        let mut hides = |name| self.choice(name, &[("show", false), ("hide", true)]).map(Option::unwrap_or_default);
-        Ok(HiddenFrames { interpreter: hides("interpreter")?, inlined: hides("inlined")? })
+        Ok(HiddenFrames { interpreter: self.hides("interpreter")?, inlined: self.hides("inlined")? })
+    }
+
+    fn hides(&mut self, name: &str) -> Result<bool> {
+        self.choice(name, &[("show", false), ("hide", true)]).map(Option::unwrap_or_default)
     }
 
     pub fn focus(&mut self) -> Result<Focus> {
@@ -153,13 +156,13 @@ impl Params {
     /// Takes a range, by default the last five minutes, and the selectors.
     pub fn query(&mut self) -> Result<Query> {
         let range = self.range("", self.default_range)?.unwrap_or(ending(self.now, self.default_range));
-        Ok(Query { range, selector: self.selector("")?, exact: self.is_exact()? })
+        Ok(Query { range, selector: self.selector("")?, exact: self.is_exact()?, hides_idle: self.hides("idle")? })
     }
 
     /// Takes a range, by default all of history, and the selectors.
     pub fn query_of_all_time(&mut self) -> Result<Query> {
         let range = self.range("", SignedDuration::MAX)?.unwrap_or(ending(self.now, SignedDuration::MAX));
-        Ok(Query { range, selector: self.selector("")?, exact: self.is_exact()? })
+        Ok(Query { range, selector: self.selector("")?, exact: self.is_exact()?, hides_idle: false })
     }
 
     /// Refuses what the route did not take.

@@ -3,13 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use profiler_store::{Archive, Cancel, Error, Snapshot, Status, Store};
+use profiler_model::{ProfileType, ThreadDump};
+use profiler_store::{Archive, Cancel, Error, History, Snapshot, Status};
 use tokio::sync::oneshot;
+
+use super::error::ApiError;
+use crate::pipeline::DumpError;
 
 /// What the server needs from the running pipeline.
 pub trait Live: Send + Sync {
-    /// Cuts a slice now, and resolves once the store has been given it.
-    fn flush(&self) -> oneshot::Receiver<()>;
+    /// Cuts a slice now, and resolves once the store has been given all time of this type.
+    fn flush(&self, profile_type: ProfileType) -> oneshot::Receiver<()>;
+    /// Takes the stacks of all of a process's threads.
+    fn dump_threads(&self, pid: u32) -> oneshot::Receiver<Result<ThreadDump, DumpError>>;
     /// Why samples no longer reach profiles, if a thread has died or sampling has stalled for `max_stall`.
     fn fault(&self, max_stall: Duration) -> Option<String>;
 }
@@ -18,7 +24,7 @@ pub trait Live: Send + Sync {
 #[derive(Clone)]
 pub enum Source {
     /// Samples keep coming.
-    Daemon(Store, Arc<dyn Live>),
+    Daemon(History, Arc<dyn Live>),
     /// Nothing changes.
     Files(Arc<Archive>),
 }
@@ -26,6 +32,7 @@ pub enum Source {
 /// A source, as one request has it.
 pub(super) struct Reader {
     pub source: Source,
+    pub profile_type: ProfileType,
     /// It is set when the request's client has gone.
     pub cancel: Cancel,
 }
@@ -34,8 +41,8 @@ impl Reader {
     /// Runs `query` on a snapshot. It blocks.
     pub fn read<T>(&self, query: impl Fn(&Snapshot) -> Result<T, Error>) -> Result<T, Error> {
         match &self.source {
-            Source::Daemon(store, _) => store.read_until(&self.cancel, query),
-            Source::Files(archive) => archive.read(&self.cancel, query),
+            Source::Daemon(history, _) => history.read(self.profile_type, &self.cancel, query),
+            Source::Files(archive) => archive.read(self.profile_type, &self.cancel, query),
         }
     }
 }
@@ -43,9 +50,35 @@ impl Reader {
 impl Source {
     pub(super) fn status(&self) -> Result<Status, Error> {
         match self {
-            Self::Daemon(store, _) => store.status(),
+            Self::Daemon(history, _) => history.status(),
             Self::Files(archive) => Ok(Status { fault: None, retention: Duration::ZERO, period: archive.period() }),
         }
+    }
+
+    /// The profile types that it has.
+    pub(super) fn types(&self) -> Vec<ProfileType> {
+        match self {
+            Self::Daemon(history, _) => history.types(),
+            Self::Files(archive) => archive.types().to_vec(),
+        }
+    }
+
+    /// Fails unless it has this type.
+    pub(super) fn require(&self, wanted: ProfileType) -> Result<(), ApiError> {
+        let (types, name) = (self.types(), wanted.name);
+        if types.contains(&wanted) {
+            return Ok(());
+        }
+        let others = types.iter().map(|it| it.name).collect::<Vec<_>>().join(", ");
+        Err(ApiError::bad_request(match self {
+            Self::Daemon(..) => {
+                format!("the type {name} is not being collected, only {others}; see `profilerd run --types`")
+            }
+            Self::Files(_) => format!(
+                "these files have no samples of the type {name}, only {others}; a data directory has history.db for cpu \
+                 and off-cpu/history.db for off-cpu, and wall takes both"
+            ),
+        }))
     }
 
     pub(super) fn live(&self) -> Option<&dyn Live> {

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use profiler_model::ProfileType;
 use profiler_support::metrics::{counter_family, gauges};
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 
@@ -41,8 +42,10 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn of(protocol: Protocol) -> Self {
-        let name = protocol.as_str();
+    /// The label is the protocol, with any type but CPU time after it: `otlp/off-cpu`.
+    pub fn of(protocol: Protocol, profile_type: ProfileType) -> Self {
+        let of_type = format!("{protocol}/{}", profile_type.name);
+        let name = if profile_type == ProfileType::CPU { protocol.as_str() } else { &of_type };
         Self {
             sent_windows: WINDOWS.with_label_values(&[name, "sent"]),
             refused_windows: WINDOWS.with_label_values(&[name, "refused"]),

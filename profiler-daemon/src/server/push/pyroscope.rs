@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use profiler_export::pprof::{Builder, proto};
-use profiler_model::{FrameKind, Location, ProcessInfo, StackId, StackTable, label};
+use profiler_model::{FrameKind, Location, ProcessInfo, ProfileType, StackId, StackTable, label};
 use prost::Message;
 
 use super::batch::{Batch, gzip};
@@ -56,8 +56,8 @@ pub fn source(process: &ProcessInfo) -> Source {
 }
 
 pub fn encode(batch: Batch<'_>) -> (Vec<u8>, usize) {
-    // Pyroscope's name for CPU profiles is `process_cpu`.
-    let name = format!("process_{}", batch.window.profile.profile_type.name.replace('-', "_"));
+    // These are Pyroscope's own names.
+    let name = if batch.window.profile.profile_type == ProfileType::CPU { "process_cpu" } else { "off_cpu" };
     let mut size = 0;
     let series = batch.profiles().map(|service| {
         // What all of a service's samples share is said once, by its series.
@@ -66,7 +66,7 @@ pub fn encode(batch: Batch<'_>) -> (Vec<u8>, usize) {
         let shared: Vec<_> = first.sample.iter().filter(is_shared).collect();
 
         let origin = batch.window.origin;
-        let labels = origin.labels(&[("__name__", &name), ("host", &origin.host)]).into_iter();
+        let labels = origin.labels(&[("__name__", name), ("host", &origin.host)]).into_iter();
         let labels = labels.chain(first.profile.iter().chain(shared.clone()).map(|(name, value)| (*name, &**value)));
         let mut labels: Vec<LabelPair> =
             labels.map(|(name, value)| LabelPair { name: name.replace('.', "_"), value: value.to_owned() }).collect();

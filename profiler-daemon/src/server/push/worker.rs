@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use profiler_model::ProfileType;
 use profiler_store::cursor::Cursor;
 use profiler_store::{Backlog, Store, Unsent};
 
@@ -50,8 +51,14 @@ pub struct PushWorker {
 
 impl PushWorker {
     /// Puts the cursor on the disk, so that no window from now on is missed.
-    pub fn new(client: Client, origin: Origin, store: &Store, backoff: Backoff) -> Result<Self> {
-        let (wakeup, metrics) = (Arc::new(Wakeup::default()), Metrics::of(client.protocol));
+    pub fn new(
+        client: Client,
+        origin: Origin,
+        profile_type: ProfileType,
+        store: &Store,
+        backoff: Backoff,
+    ) -> Result<Self> {
+        let (wakeup, metrics) = (Arc::new(Wakeup::default()), Metrics::of(client.protocol, profile_type));
         let watch = {
             let (wakeup, metrics) = (wakeup.clone(), metrics.clone());
             move |backlog: Backlog| {

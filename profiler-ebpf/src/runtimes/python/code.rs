@@ -5,11 +5,12 @@
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::Array;
 use profiler_common::python::{LINE_TABLE_PIECE, Layout, MAX_LINE_TABLE, MAX_TEXT, Piece, role};
+use profiler_common::slot::CRASHING;
 
 use super::state::Walk;
 use crate::maps::{entry, load};
 use crate::memory::{read_user, read_user_into};
-use crate::work::{SAMPLING, Work};
+use crate::work::Work;
 
 /// Code is defined again every 2^34 ns, or 17 s, so that the daemon may forget what is not in use.
 const EPOCH_BITS: u32 = 34;
@@ -42,7 +43,7 @@ pub fn begin(slot: u32) {
     (code.address, code.file) = (u64::MAX, [0; 2]);
     code.process = mix(mix(task.start_time, task.exec_id << 32), task.pid.into());
     // Crashes travel in another ring, so they can neither count on the samples' definitions nor stand in for them.
-    code.epoch = if slot == SAMPLING { work.time() >> EPOCH_BITS } else { work.time() };
+    code.epoch = if slot == CRASHING { work.time() } else { work.time() >> EPOCH_BITS };
 }
 
 /// Reads the code object at `address`, and defines it if need be. It returns 0 if that is no code object.
@@ -51,7 +52,7 @@ pub fn begin(slot: u32) {
 pub extern "C" fn identify(slot: u32, address: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, code) = (walk.attachment.layout::<Layout>(), &mut walk.state.code);
-    if !code.object.read(address, layout.code_bytecode.into()) {
+    if !code.object.read(slot, address, layout.code_bytecode.into()) {
         return 0;
     }
     let (name, file) = (code.object.word(layout.code_name), code.object.word(layout.code_file));
@@ -90,7 +91,7 @@ extern "C" fn is_code(slot: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, code) = (walk.attachment.layout::<Layout>(), &mut walk.state.code);
     // `ob_size` and `tp_name` come before `tp_basicsize` and `tp_itemsize`.
-    let is_read = code.other.read(code.object.word(layout.object_type), usize::from(layout.object_type) + 5 * 8);
+    let is_read = code.other.read(slot, code.object.word(layout.object_type), usize::from(layout.object_type) + 5 * 8);
     let sizes = (code.other.after_type(layout, 2), code.other.after_type(layout, 3));
     u32::from(is_read && sizes == (layout.code_bytecode.into(), CODE_UNIT))
 }
@@ -101,7 +102,7 @@ extern "C" fn is_code(slot: u32) -> u32 {
 extern "C" fn find_text(slot: u32, string: u64) -> u64 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, code) = (walk.attachment.layout::<Layout>(), &mut walk.state.code);
-    if !code.other.read(string, layout.text_ascii_size.into()) {
+    if !code.other.read(slot, string, layout.text_ascii_size.into()) {
         return 0;
     }
     let state = code.other.byte(layout.text_state) >> (layout.text_kind_shift % 8);
@@ -110,7 +111,7 @@ extern "C" fn find_text(slot: u32, string: u64) -> u64 {
     let after_head = string + u64::from(layout.text_compact_size);
     match state & (COMPACT | ASCII) {
         COMPACT => after_head,
-        0 | ASCII => read_user(after_head),
+        0 | ASCII => read_user(slot, after_head),
         _ => string + u64::from(layout.text_ascii_size),
     }
 }
@@ -127,7 +128,7 @@ extern "C" fn digest_text(slot: u32, text: u64) -> u64 {
         return hash;
     }
     let size = code.text_size.min(8 * DIGEST_WORDS as u64);
-    code.other.read_padded(text.wrapping_add(code.text_size - size), size as usize);
+    code.other.read_padded(slot, text.wrapping_add(code.text_size - size), size as usize);
     let words = (0..DIGEST_WORDS as u8).take_while(|&index| u64::from(index) * 8 < size);
     words.fold(code.text_size, |digest, index| mix(digest, code.other.word(index * 8)))
 }
@@ -143,7 +144,7 @@ fn define(slot: u32) -> u32 {
         return 0;
     }
     let table = code.object.word(layout.code_lines);
-    let size = if code.other.read(table, layout.bytes_data.into()) { code.other.size(layout) } else { 0 };
+    let size = if code.other.read(slot, table, layout.bytes_data.into()) { code.other.size(layout) } else { 0 };
     let bytes = table.wrapping_add(layout.bytes_data.into());
     let offsets = (0..MAX_LINE_TABLE as u64 / PIECE).map(|index| index * PIECE);
     (offsets.take_while(|&offset| offset < size))
@@ -176,6 +177,6 @@ extern "C" fn send_piece(slot: u32, role: u32, address: u64, size: u64, offset: 
     unsafe { work.payload.as_mut_ptr().cast::<Piece>().write(piece) };
     let size = load(&(size as usize));
     let Some(bytes) = work.payload[size_of::<Piece>()..].get_mut(..size) else { return 0 };
-    let size = if read_user_into(bytes, address) { size } else { 0 };
+    let size = if read_user_into(slot, bytes, address) { size } else { 0 };
     walk.define(work, size_of::<Piece>() + size).into()
 }

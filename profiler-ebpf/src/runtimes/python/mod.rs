@@ -59,7 +59,7 @@ extern "C" fn pass_frames(slot: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, state) = (walk.attachment.layout::<Layout>(), &mut walk.state);
     for _ in 0..ROUND {
-        if !state.object.read(state.frame, layout.frame_size.into()) {
+        if !state.object.read(slot, state.frame, layout.frame_size.into()) {
             return 0;
         }
         if state.object.byte(layout.frame_owner) >= OWNED_BY_LOOP {
@@ -84,8 +84,8 @@ extern "C" fn next_chain(slot: u32) -> u32 {
         walk.push(InterpreterFrame { subject: 0, position: 0, kind: kind::NEXT_CHAIN });
     }
     if walk.attachment.layout::<Layout>().linkage == linkage::C_FRAMES {
-        let outer = read_user(walk.state.c_frame.wrapping_add(C_FRAME_CURRENT + 8));
-        read_words(&mut walk.state.outer, outer.wrapping_add(C_FRAME_CURRENT));
+        let outer = read_user(slot, walk.state.c_frame.wrapping_add(C_FRAME_CURRENT + 8));
+        read_words(slot, &mut walk.state.outer, outer.wrapping_add(C_FRAME_CURRENT));
         walk.state.outer_c_frame = outer;
     }
     1
@@ -102,7 +102,7 @@ extern "C" fn next_frame(slot: u32) -> u32 {
     }
     let (layout, state) = (walk.attachment.layout::<Layout>(), &mut walk.state);
     let frame = state.frame;
-    if !state.object.read(frame, layout.frame_size.into()) {
+    if !state.object.read(slot, frame, layout.frame_size.into()) {
         walk.verdict = verdict::BAD_FRAME;
         return 0;
     }
@@ -137,7 +137,7 @@ extern "C" fn push_call(slot: u32) -> u32 {
     let copy = if layout.frame_copy == 0 { 0 } else { state.object.int(layout.frame_copy) };
     if copy != 0 {
         let copies = state.code.object.word(layout.code_copies);
-        bytecode = read_user(copies.wrapping_add(COPIES_ENTRIES + 8 * u64::from(copy)));
+        bytecode = read_user(slot, copies.wrapping_add(COPIES_ENTRIES + 8 * u64::from(copy)));
     }
     let position = state.object.word(layout.frame_instruction).wrapping_sub(bytecode) as i64 >> 1;
     // Before 3.13 a frame points at the instruction before its next, so a new one is at -1.
@@ -153,7 +153,7 @@ extern "C" fn push_call(slot: u32) -> u32 {
         let state = &mut walk.state;
         (state.c_frame, state.outer_c_frame) = (state.outer_c_frame, state.outer[1]);
         if state.frame != 0 {
-            read_words(&mut state.outer, state.outer_c_frame.wrapping_add(C_FRAME_CURRENT));
+            read_words(slot, &mut state.outer, state.outer_c_frame.wrapping_add(C_FRAME_CURRENT));
         }
     }
     1

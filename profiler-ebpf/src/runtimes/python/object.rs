@@ -12,19 +12,19 @@ pub struct Object([u64; MAX_OBJECT / 8]);
 impl Object {
     /// Reads `size` bytes. A failed read costs a page fault, so what is plainly no pointer is not followed.
     #[inline(always)]
-    pub fn read(&mut self, address: u64, size: usize) -> bool {
+    pub fn read(&mut self, slot: u32, address: u64, size: usize) -> bool {
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut self.0);
         address != 0
             && address.is_multiple_of(8)
-            && bytes.get_mut(..load(&size)).is_some_and(|bytes| read_user_into(bytes, address))
+            && bytes.get_mut(..load(&size)).is_some_and(|bytes| read_user_into(slot, bytes, address))
     }
 
     /// Reads `size` bytes from any address, and fills their last word up with zeroes.
     #[inline(always)]
-    pub fn read_padded(&mut self, address: u64, size: usize) {
+    pub fn read_padded(&mut self, slot: u32, address: u64, size: usize) {
         let size = usize::from(load(&(size as u8)));
         self.0[size / 8] = 0;
-        read_user_into(&mut bytemuck::cast_slice_mut(&mut self.0)[..size], address);
+        read_user_into(slot, &mut bytemuck::cast_slice_mut(&mut self.0)[..size], address);
     }
 
     #[inline(always)]
@@ -57,13 +57,13 @@ impl Object {
 
 /// Reads some words, or zeroes them.
 #[inline(always)]
-pub fn read_words(words: &mut [u64], address: u64) -> bool {
-    read_user_into(bytemuck::cast_slice_mut(words), address)
+pub fn read_words(slot: u32, words: &mut [u64], address: u64) -> bool {
+    read_user_into(slot, bytemuck::cast_slice_mut(words), address)
 }
 
 /// Reads a word, and tells a failure from 0.
 #[inline(always)]
-pub fn read_word(address: u64) -> Option<u64> {
+pub fn read_word(slot: u32, address: u64) -> Option<u64> {
     let mut word = [0];
-    read_words(&mut word, address).then_some(word[0])
+    read_words(slot, &mut word, address).then_some(word[0])
 }

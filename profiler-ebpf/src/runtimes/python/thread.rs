@@ -12,7 +12,7 @@ use profiler_common::python::{Layout, linkage};
 
 use super::object::{read_word, read_words};
 use super::state::{C_FRAME_CURRENT, Chain, ROUND, Walk};
-use crate::kernel::{current, field};
+use crate::kernel::field;
 use crate::maps::{entry, load};
 use crate::memory::read_user;
 use crate::work::Work;
@@ -28,20 +28,20 @@ static PYTHON_THREADS: LruHashMap<u64, u64> = LruHashMap::with_max_entries(1024,
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn find_thread(slot: u32) -> u32 {
-    let Some(walk) = Walk::get(slot) else { return 0 };
+    let (Some(walk), Some(work)) = (Walk::get(slot), Work::get(slot)) else { return 0 };
     let layout = walk.attachment.layout::<Layout>();
-    let newest = read_word(walk.attachment.address.wrapping_add(layout.runtime_interpreters.into()));
+    let newest = read_word(slot, walk.attachment.address.wrapping_add(layout.runtime_interpreters.into()));
     let Some(newest) = newest.filter(|&newest| newest != 0) else {
         walk.verdict = if newest.is_some() { verdict::NOT_RUNNING } else { verdict::UNREADABLE };
         return 0;
     };
-    let (task, search) = (current(), &mut walk.state.search);
+    let (task, search) = (work.task, &mut walk.state.search);
     let start_time: u64 = field!(task, task_start_time);
     let key = task ^ start_time.rotate_left(20) ^ newest.rotate_left(40);
     (search.thread_pointer, search.has_state, search.found, search.taken) =
         (field!(task, task_thread_pointer), 0, 0, 0);
     (search.interpreter, search.has_several) =
-        (0, (read_user(newest.wrapping_add(layout.interpreter_next.into())) != 0).into());
+        (0, (read_user(slot, newest.wrapping_add(layout.interpreter_next.into())) != 0).into());
     if search.has_several != 0 {
         find_own_stack(slot);
     } else if let Some(known) = entry(PYTHON_THREADS.get_ptr_mut(key))
@@ -89,8 +89,8 @@ extern "C" fn search_step(slot: u32) -> u32 {
     } else if search.interpreter != 0 {
         let [threads, next] = [layout.interpreter_threads, layout.interpreter_next].map(u64::from);
         let interpreter = search.interpreter;
-        read_words(core::slice::from_mut(&mut search.next), interpreter.wrapping_add(threads))
-            && read_words(core::slice::from_mut(&mut search.interpreter), interpreter.wrapping_add(next))
+        read_words(slot, core::slice::from_mut(&mut search.next), interpreter.wrapping_add(threads))
+            && read_words(slot, core::slice::from_mut(&mut search.interpreter), interpreter.wrapping_add(next))
     } else {
         return 0;
     };
@@ -105,7 +105,7 @@ extern "C" fn search_step(slot: u32) -> u32 {
 fn try_state(slot: u32, address: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, object, search) = (walk.attachment.layout::<Layout>(), &mut walk.state.object, &mut walk.state.search);
-    if !object.read(address, usize::from(layout.thread_id) + 8) {
+    if !object.read(slot, address, usize::from(layout.thread_id) + 8) {
         return 0;
     }
     (search.last, search.next) = (address, object.word(layout.thread_next));
@@ -123,7 +123,7 @@ fn try_state(slot: u32, address: u64) -> u32 {
     search.has_state = 1;
     let frame = match layout.linkage {
         linkage::SHIMS => Some(c_frame),
-        other => read_word(c_frame.wrapping_add(if other == linkage::C_FRAMES { C_FRAME_CURRENT } else { 0 })),
+        other => read_word(slot, c_frame.wrapping_add(if other == linkage::C_FRAMES { C_FRAME_CURRENT } else { 0 })),
     };
     let Some(frame) = frame else { return 0 };
     if let Some(free) = search.chains.get_mut(load(&search.found) as usize).filter(|_| frame != 0) {

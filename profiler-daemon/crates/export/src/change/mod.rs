@@ -62,8 +62,11 @@ impl Changes {
     /// Unless it `is_absolute`, what changed all functions alike is left out.
     pub fn new(new: Subject<'_>, old: Subject<'_>, is_absolute: bool) -> io::Result<Self> {
         let mut tree = CallTree::comparing(new, old, 1.0, &Focus::default());
+        // Microseconds are no independent samples, so waits are judged as if they had been sampled at the usual rate.
+        let sample = new.profile.profile_type.usual_sample() as f64;
         let totals = [old.profile.total(), new.profile.total()];
-        let [old_period, new_period] = totals.map(|total| total.value.max(1) as f64 / total.samples.max(1) as f64);
+        let [old_period, new_period] =
+            totals.map(|total| total.value.max(1) as f64 / total.samples.max(1) as f64 * sample);
         let pair =
             |old: Count, new: Count| Pair { old: old.value as f64 / old_period, new: new.value as f64 / new_period };
         let pairs = |row: &Row| [pair(row.base_own, row.own), pair(row.base_total, row.total)];

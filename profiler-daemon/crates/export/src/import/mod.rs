@@ -46,6 +46,6 @@ pub fn read(bytes: &[u8], name: &str, saved_at: Timestamp) -> Result<Imported, E
     } else {
         folded::read(&text)?
     };
-    let has_only_counts = samples.period.is_none();
+    let has_only_counts = samples.period.is_none() && !samples.profile_type().counts_micros;
     Ok(Imported { profile: samples.finish(saved_at)?, has_only_counts })
 }

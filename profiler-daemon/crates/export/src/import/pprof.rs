@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
-use profiler_model::{FrameKind, Line, Location, Module, Stack, label};
+use profiler_model::{FrameKind, Line, Location, Module, ProfileType, Stack, label};
 use prost::Message;
 
 use super::samples::{Error, Samples, process};
@@ -54,7 +54,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Samples, Error> {
             value,
         );
     }
-    samples.period = columns.period;
+    (samples.period, samples.stated_type) = (columns.period, columns.profile_type);
     samples.start = Timestamp::from_nanosecond(file.time_nanos.into()).ok().filter(|_| file.time_nanos > 0);
     samples.duration = (file.duration_nanos > 0).then(|| SignedDuration::from_nanos(file.duration_nanos));
     Ok(samples)
@@ -105,18 +105,22 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// Where a sample's values have its count and its CPU time. A file may have either, or both.
+/// Where a sample's values have its count and its time. A file may have either, or both.
 struct Columns {
     count: Option<usize>,
     time: Option<usize>,
     period: Option<u64>,
+    profile_type: Option<ProfileType>,
 }
 
 impl Columns {
     fn new(file: &proto::Profile, tables: &Tables<'_>) -> Result<Self, Error> {
         let describe = |it: &proto::ValueType| Ok(format!("{}/{}", tables.string(it.kind)?, tables.string(it.unit)?));
         let types = file.sample_type.iter().map(describe).collect::<Result<Vec<_>, Error>>()?;
-        let [count, time] = ["samples/count", "cpu/nanoseconds"].map(|wanted| types.iter().position(|it| it == wanted));
+        let position = |wanted: &str| types.iter().position(|it| it == wanted);
+        let column = |it: ProfileType| Some((it, position(&format!("{}/nanoseconds", it.name))?));
+        let (count, (profile_type, time)) =
+            (position("samples/count"), ProfileType::ALL.into_iter().find_map(column).unzip());
         if time.is_none() && (count.is_none() || types.len() > 1) {
             return Err(if types.is_empty() { dangling() } else { Error::NotCpu(printable(&types.join(", ")).into()) });
         }
@@ -125,7 +129,7 @@ impl Columns {
         let stated = Some(file.period).filter(|&period| is_time && period > 0);
         // Without a period, the shortest time of any stack is most likely that of one sample.
         let shortest = || file.sample.iter().filter_map(|it| it.value.get(time?).copied().filter(|&it| it > 0)).min();
-        Ok(Self { count, time, period: stated.or_else(shortest) })
+        Ok(Self { count, time, period: stated.or_else(shortest), profile_type })
     }
 
     fn of(&self, sample: &proto::Sample) -> Result<(u64, u64), Error> {

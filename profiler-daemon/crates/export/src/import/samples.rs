@@ -24,7 +24,7 @@ pub enum Error {
     Gzip(std::io::Error),
     #[error("it is not a history.db, a pprof or a folded file, or it is cut short or damaged ({0})")]
     NotPprof(String),
-    #[error("it measures {0}, and not CPU time")]
+    #[error("it measures {0}, and not CPU, off-CPU or wall time")]
     NotCpu(String),
     #[error("line {line} {problem}; give a history.db, a pprof, or folded stacks such as `app;main;work 12`")]
     Line { line: usize, problem: String },
@@ -40,6 +40,7 @@ pub struct Samples {
     stacks: Vec<StackCount>,
     /// In nanoseconds. Without it, values are ignored.
     pub period: Option<u64>,
+    pub stated_type: Option<ProfileType>,
     pub start: Option<Timestamp>,
     pub duration: Option<SignedDuration>,
 }
@@ -56,10 +57,21 @@ impl Samples {
         self.stacks.push(StackCount { process, thread, stack, outcome, samples, value, times: Vec::new() });
     }
 
+    /// What the file says that it measures, or else what its stacks show: those of waits end in a state.
+    pub fn profile_type(&self) -> ProfileType {
+        let waits = self.stacks.iter().filter(|it| it.stack.last().is_some_and(|leaf| leaf.is_state())).count();
+        self.stated_type.unwrap_or(match waits {
+            0 => ProfileType::CPU,
+            _ if waits == self.stacks.len() => ProfileType::OFF_CPU,
+            _ => ProfileType::WALL,
+        })
+    }
+
     pub fn finish(self, saved_at: Timestamp) -> Result<Profile, Error> {
-        let Self { mut stacks, period, start, duration } = self;
+        let profile_type = self.profile_type();
+        let Self { mut stacks, period, start, duration, .. } = self;
         let period = period.unwrap_or_else(|| {
-            let assumed = 1_000_000_000 / ASSUMED_FREQUENCY;
+            let assumed = profile_type.period(1_000_000_000 / ASSUMED_FREQUENCY);
             stacks.iter_mut().for_each(|stack| stack.value = stack.samples.saturating_mul(assumed));
             assumed
         });
@@ -70,8 +82,8 @@ impl Samples {
         let duration = duration.unwrap_or(SignedDuration::from_nanos(total.clamp(1, i64::MAX as u64) as i64));
         let start = start.unwrap_or(saved_at.checked_sub(duration).unwrap_or_default()).max(Timestamp::UNIX_EPOCH);
         let end = start.checked_add(duration).unwrap_or(start);
-        let mut profile = Profile::with_limit(ProfileType::CPU, period, usize::MAX);
-        profile.add(&Slice { profile_type: ProfileType::CPU, start, end, stacks });
+        let mut profile = Profile::with_limit(profile_type, period, usize::MAX);
+        profile.add(&Slice { profile_type, start, end, stacks });
         Ok(profile)
     }
 }

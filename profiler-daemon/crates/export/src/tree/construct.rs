@@ -80,8 +80,9 @@ impl CallTree {
         shown: &[bool],
         side: impl Fn(&mut Node) -> &mut Count,
     ) -> Extent {
-        let (&Profile { start, end, detail, .. }, folded_ratio) = (profile, profile.folded_ratio());
-        let mut extent = Extent { start, end, recorded_seconds, detail, folded_ratio, ..Extent::default() };
+        let (&Profile { start, end, detail, idle_threads, .. }, folded_ratio) = (profile, profile.folded_ratio());
+        let mut extent =
+            Extent { start, end, recorded_seconds, detail, folded_ratio, idle_threads, ..Extent::default() };
         for (counted, &leaf) in profile.counts.all().iter().zip(leaves).filter(|&(_, &leaf)| shown[leaf as usize]) {
             *side(&mut self.nodes[leaf as usize]) += weighted(counted.count, profile.period);
             extent.total += counted.count;

@@ -18,6 +18,8 @@ pub enum Style {
     Python,
     Jit,
     Marker,
+    /// The last frame of an off-CPU stack.
+    State,
 }
 
 impl Style {
@@ -30,6 +32,7 @@ impl Style {
             FrameKind::Kernel => Self::Kernel,
             FrameKind::Python => Self::Python,
             FrameKind::Jit => Self::Jit,
+            FrameKind::Marker if location.is_state() => Self::State,
             FrameKind::Marker => Self::Marker,
         }
     }
@@ -45,6 +48,7 @@ impl Style {
             Self::Python => "python",
             Self::Jit => "jit",
             Self::Marker => "marker",
+            Self::State => "state",
         }
     }
 

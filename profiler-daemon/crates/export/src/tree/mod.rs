@@ -57,6 +57,8 @@ pub struct Extent {
     pub detail: Detail,
     /// The share of the profile that is in stacks with `[rare frames]`.
     pub folded_ratio: f64,
+    /// How many threads are left out because they never ran.
+    pub idle_threads: u64,
 }
 
 /// What a tree is compared with.

@@ -34,6 +34,11 @@ pub fn type_code(profile_type: ProfileType) -> i64 {
     proto::code(&proto::TYPES, profile_type.name).into()
 }
 
+/// The type that is stored under this number.
+pub fn type_of(code: i64) -> ProfileType {
+    ProfileType::ALL.into_iter().find(|&it| type_code(it) == code).unwrap_or(ProfileType::CPU)
+}
+
 /// A value is stored as what it has beyond `samples * period`, which is mostly nothing.
 fn extra_value(count: Count, period: u64) -> u64 {
     varints::zigzag(count.value.wrapping_sub(count.samples.wrapping_mul(period)).cast_signed())

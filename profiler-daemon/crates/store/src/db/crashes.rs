@@ -39,7 +39,9 @@ pub struct NewCrash {
 pub fn insert(db: &Connection, crash: &NewCrash, clock: i64) -> Result<()> {
     let NewCrash { id, signature, report, profile } = crash;
     let (program, time) = (signature::program(report), nanos(report.time));
-    let summary = codec::encode_report(report, &signature::top_frames(report));
+    let mut brief = report.clone();
+    brief.oom.iter_mut().for_each(|kill| kill.allocation = None);
+    let summary = codec::encode_report(&brief, &signature::top_frames(report));
     let Some(profile) = profile else {
         let row = params![id, program, signature, time, clock, summary];
         return execute(db, "INSERT INTO crash_summaries VALUES (?, ?, ?, ?, ?, ?)", row).map(drop);

@@ -41,7 +41,8 @@ impl Level {
     /// Thins a program's stacks. Pools are the caller's part. From [`Self::HOT_FUNCTIONS`] on, `times` must have
     /// the whole window.
     pub fn apply(self, profile: &mut Profile, window_samples: u64, times: &FunctionTimes) {
-        let stacks = 1 << (self.0 - 4).max(0);
+        let sample = profile.profile_type.usual_sample();
+        let stacks = sample << (self.0 - 4).max(0);
         if self >= Self::FUNCTIONS {
             profile.thin(Thinning::Lines(COMMON * stacks));
         }
@@ -49,7 +50,7 @@ impl Level {
             let functions = window_samples / if self == Self::HOT_FUNCTIONS { 20_000 } else { 2_500 };
             profile.thin(Thinning::Functions { stacks: COMMON * stacks, functions, times });
         }
-        if stacks > 1 {
+        if stacks > sample {
             profile.thin(Thinning::Stacks(stacks));
         }
     }

@@ -12,7 +12,7 @@ use super::catalog::Header;
 use super::levels::Level;
 use super::set_reader::{Batched, SetReader};
 use super::set_writer::SetWriter;
-use crate::codec::{BlockEncoder, Class, Index, Owner, Role, Row};
+use crate::codec::{BlockEncoder, Class, Index, Owner, Role, Row, type_of};
 use crate::error::Result;
 
 /// What one program's stacks may take while they are thinned. Past it they are thinned further.
@@ -65,7 +65,8 @@ pub fn merge(db: &Connection, appender: &mut Appender, parts: &[Header], header:
     let writer = appender.begin_set(db, Header { level: level.0, ..header }, period)?;
     let samples = programs.values().map(|sources| samples(sources)).fold(0, u64::saturating_add);
     let size = parts.iter().map(|part| part.size as u64).fold(1, u64::saturating_add);
-    let mut merger = Merger { reader, writer, goal, samples, size, times: FunctionTimes::default() };
+    let profile_type = type_of(header.profile_type);
+    let mut merger = Merger { reader, writer, goal, profile_type, samples, size, times: FunctionTimes::default() };
     if matches!(goal, Goal::Level(level) if level >= Level::HOT_FUNCTIONS) {
         programs.values().flatten().try_for_each(|&source| merger.add_times(source))?;
     }
@@ -82,6 +83,7 @@ struct Merger<'a> {
     reader: SetReader<'a>,
     writer: SetWriter<'a>,
     goal: Goal,
+    profile_type: ProfileType,
     /// Of all parts.
     samples: u64,
     size: u64,
@@ -91,7 +93,7 @@ struct Merger<'a> {
 
 impl Merger<'_> {
     fn add_times(&mut self, source: Source<'_>) -> Result<()> {
-        let mut block = Batched::new(Profile::with_limit(ProfileType::CPU, 0, usize::MAX));
+        let mut block = Batched::new(Profile::with_limit(self.profile_type, 0, usize::MAX));
         let series = vec![Some(0); source.rows().len()];
         self.reader.add_counts((source.header, source.index), source.program, &series, &mut block)?;
         let Profile { stacks, counts, .. } = block.flushed();
@@ -104,7 +106,7 @@ impl Merger<'_> {
         let size = sources.iter().map(|it| it.index.programs[it.program].size).fold(0, u64::saturating_add);
         match self.goal {
             Goal::Lossless => Goal::Lossless,
-            Goal::Level(level) => Goal::Level(level.of_program(samples(sources))),
+            Goal::Level(level) => Goal::Level(level.of_program(samples(sources) / self.profile_type.usual_sample())),
             Goal::Summary(nodes) => Goal::Summary((nodes.saturating_mul(size) / self.size).max(MIN_NODES)),
         }
     }
@@ -113,7 +115,7 @@ impl Merger<'_> {
         let mut goal = self.goal_of(sources);
         let rows = MergedRows::new(sources, goal);
         // Its series are positions in `rows.merged`, and its own table of them stays empty.
-        let mut stacks = Batched::new(Profile::with_limit(ProfileType::CPU, 0, usize::MAX));
+        let mut stacks = Batched::new(Profile::with_limit(self.profile_type, 0, usize::MAX));
         let memory = if matches!(goal, Goal::Lossless) { usize::MAX } else { capacity::scaled(MEMORY) };
         for source in sources {
             let series = Vec::from_iter(source.rows().iter().map(|row| rows.with_stacks_of(&row.owner)));

@@ -5,6 +5,7 @@ use super::levels::Level;
 use super::merge::Goal;
 use super::upkeep::Upkeep;
 use super::{crashes, summaries};
+use crate::codec::type_of;
 use crate::error::Result;
 use crate::metrics;
 use crate::time::floor;
@@ -109,7 +110,9 @@ impl Upkeep<'_> {
 
     fn thin(&mut self, first: usize, length: usize, width: i64, level: Level) -> Result<()> {
         let run = &self.windows[first..first + length];
-        metrics::THINNED_WINDOWS.inc_by(run.iter().filter(|window| is_full_detail(window)).count() as u64);
+        metrics::of(type_of(run[0].profile_type))
+            .thinned_windows
+            .inc_by(run.iter().filter(|window| is_full_detail(window)).count() as u64);
         let level = level.max(Level(Header::of_run(run, width).level));
         self.replace(first, length, width, Goal::Level(level))
     }
@@ -137,7 +140,7 @@ impl Upkeep<'_> {
     }
 
     fn evict(&mut self) -> Result<()> {
-        metrics::EVICTED_WINDOWS.inc();
+        metrics::of(type_of(self.windows[0].profile_type)).evicted_windows.inc();
         self.delete(self.windows[0])
     }
 }

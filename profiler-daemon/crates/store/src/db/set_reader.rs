@@ -32,7 +32,7 @@ impl Batched {
 
     /// The profile, with every count.
     pub fn flushed(&mut self) -> &mut Profile {
-        self.profile.counts.add(std::mem::take(&mut self.pending));
+        self.profile.add_counts(std::mem::take(&mut self.pending));
         &mut self.profile
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use profiler_model::{CrashReport, Profile};
+use profiler_model::{CrashReport, Profile, ProfileType};
 use rusqlite::OptionalExtension;
 
 use super::{Field, Query, Range, Selector, Snapshot};
@@ -189,7 +189,7 @@ impl Snapshot {
             let Some((signature, report, profile)) = row else { continue };
             let mut report = decode_report(&report)?;
             let profile = match profile {
-                Some(profile) => decode_profile(&profile, self.profile_type)?,
+                Some(profile) => decode_profile(&profile, ProfileType::CPU)?,
                 None => {
                     report.frames.push(marker("[truncated: only the frames of its signature were kept]"));
                     self.profile_before(&[&report])?
@@ -207,6 +207,6 @@ impl Snapshot {
         let times = reports.iter().map(|report| nanos(report.time));
         let (from, to) = (times.clone().min().unwrap_or(0) - BEFORE_CRASH, times.max().unwrap_or(0));
         let range = Range { from: timestamp(from.max(0)), to: timestamp(to) };
-        Ok(self.profile(&Query { range, selector, exact: false })?.answer)
+        Ok(self.profile(&Query { range, selector, exact: false, hides_idle: false })?.answer)
     }
 }

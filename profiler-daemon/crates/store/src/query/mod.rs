@@ -1,6 +1,7 @@
 //! Queries over a snapshot of history.
 
 pub mod crashes;
+mod idle;
 mod pattern;
 mod plan;
 mod profile;
@@ -58,6 +59,8 @@ pub struct Query {
     pub selector: Selector,
     /// Whether to cut the windows at the range's ends. Those that no longer have their single samples stay whole.
     pub exact: bool,
+    /// Whether to leave out the threads that never ran in the range.
+    pub hides_idle: bool,
 }
 
 /// An answer, with the time that it is about.
@@ -73,6 +76,8 @@ pub struct Covering<T> {
     pub recorded_seconds: f64,
     /// The stretches of that range that history can't give whole.
     pub missing: Vec<Missing>,
+    /// How many threads are left out because they never ran.
+    pub idle_threads: u64,
     /// The answer.
     pub answer: T,
 }
@@ -80,18 +85,18 @@ pub struct Covering<T> {
 impl<T> Covering<T> {
     /// Another answer about the same time.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Covering<U> {
-        let Self { profile_type, range, is_widened, recorded_seconds, missing, answer } = self;
-        Covering { profile_type, range, is_widened, recorded_seconds, missing, answer: convert(answer) }
+        let Self { profile_type, range, is_widened, recorded_seconds, missing, idle_threads, answer } = self;
+        Covering { profile_type, range, is_widened, recorded_seconds, missing, idle_threads, answer: convert(answer) }
     }
 }
 
 /// History as it was at one instant.
 pub struct Snapshot {
-    /// Oldest first.
+    /// Oldest first, for each profile type.
     pub(super) databases: Vec<Connection>,
     /// The file that the first database is, if it is one.
     pub(super) file: Option<FileId>,
-    profile_type: ProfileType,
+    pub(super) profile_type: ProfileType,
     period: u64,
     pub(super) cancel: Cancel,
     /// A range is not widened beyond this.
@@ -101,6 +106,12 @@ pub struct Snapshot {
 impl Snapshot {
     pub(super) fn new(databases: Vec<Connection>, profile_type: ProfileType, period: u64) -> Self {
         Self { databases, file: None, profile_type, period, cancel: Cancel::default(), extent: (0, i64::MAX) }
+    }
+
+    /// Both snapshots' windows, for queries of `profile_type`.
+    pub(super) fn joined(mut self, other: Self, profile_type: ProfileType) -> Self {
+        self.databases.extend(other.databases);
+        Self { profile_type, ..self }
     }
 
     pub(super) fn until(self, cancel: &Cancel) -> Self {

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use profiler_model::{Missing, ProfileType, TimedSample};
 use rusqlite::Connection;
 
+use super::idle::Idle;
 use super::{Cancel, Covering, Field, Query, Range, Selector, Snapshot};
-use crate::codec::{Index, type_code};
+use crate::codec::{Index, Row, type_of};
 use crate::db::catalog::{Header, Table, WIDTHS};
 use crate::db::levels::Level;
 use crate::db::set_reader::SetReader;
@@ -24,7 +25,8 @@ pub struct Plan<'a> {
     pub selector: Selector,
     pub cancel: &'a Cancel,
     pub missing: Vec<Missing>,
-    profile_type: ProfileType,
+    pub profile_type: ProfileType,
+    pub idle: Idle,
     /// The same time, but a widened end may lie in the future.
     bounds: (i64, i64),
     is_widened: bool,
@@ -50,13 +52,29 @@ impl Plan<'_> {
     /// Whether a window's counts won't do, so that [`Self::samples`] must be used.
     /// A summary is read only in place of whole windows, though its own bounds may lie outside the range.
     pub fn needs_samples(&self, window: &Header) -> bool {
-        Level(window.level) != Level::SUMMARY && (self.is_by_sample || cuts(self.bounds, window))
+        let has_idle = is_off_cpu(window) && !self.idle.tids.is_empty();
+        Level(window.level) != Level::SUMMARY && (self.is_by_sample || cuts(self.bounds, window) || has_idle)
+    }
+
+    /// For each of an index's rows, whether it is selected.
+    pub fn select_rows(&self, rows: &[Row]) -> Vec<bool> {
+        self.selector.select_rows(rows, |owner| self.idle.has(owner))
     }
 
     /// A window's samples that are in the range and of the selected thread ids. Each one's series is a row of `index`.
     pub fn samples(&self, reader: &SetReader<'_>, window: &Header, index: &Index) -> Result<Vec<TimedSample>> {
         let mut samples = reader.timed(window, index)?;
-        if cuts(self.bounds, window) {
+        if !self.idle.tids.is_empty() {
+            samples.retain(|sample| !self.idle.tids.contains(&sample.at.tid));
+        }
+        if cuts(self.bounds, window) && is_off_cpu(window) {
+            samples.retain_mut(|TimedSample { at, .. }| {
+                let end = at.nanos.saturating_add_unsigned(at.value).min(self.bounds.1);
+                at.nanos = at.nanos.max(self.bounds.0);
+                at.value = end.saturating_sub(at.nanos).max(0).cast_unsigned();
+                at.value > 0
+            });
+        } else if cuts(self.bounds, window) {
             samples.retain(|sample| (self.bounds.0..self.bounds.1).contains(&sample.at.nanos));
         }
         if self.selector.has(Field::Tid) {
@@ -69,6 +87,9 @@ impl Plan<'_> {
 
     /// The nanoseconds in which a window was sampled, within the range and between `from` and `to`.
     pub fn recorded(&self, window: &Header, from: i64, to: i64) -> i64 {
+        if self.profile_type == ProfileType::WALL && !is_off_cpu(window) {
+            return 0;
+        }
         let (from, to) = (from.max(self.bounds.0), to.min(self.bounds.1));
         let overlap = window.end.min(to).saturating_sub(window.start.max(from)).max(0);
         // Only a rolled-up window can have gaps, and it is never cut.
@@ -82,9 +103,25 @@ impl Plan<'_> {
     pub fn covering<T>(&self, answer: T) -> Covering<T> {
         let recorded = self.windows().fold(0.0, |sum, window| sum + self.recorded(window, 0, i64::MAX) as f64);
         let Self { profile_type, is_widened, .. } = *self;
-        let (range, missing) = (self.range(), self.missing.clone());
-        Covering { profile_type, range, is_widened, recorded_seconds: recorded / 1e9, missing, answer }
+        let (range, missing, idle_threads) = (self.range(), self.missing.clone(), self.idle.count);
+        Covering { profile_type, range, is_widened, recorded_seconds: recorded / 1e9, missing, idle_threads, answer }
     }
+}
+
+pub fn is_off_cpu(window: &Header) -> bool {
+    type_of(window.profile_type) == ProfileType::OFF_CPU
+}
+
+/// Drops the windows of CPU time from when waits were not sampled, which would pass for all of the wall time.
+fn keep_sampled_wall_time(runs: &mut [(&Connection, Vec<Header>)]) {
+    let waits = runs.iter().flat_map(|(_, run)| run).filter(|window| is_off_cpu(window));
+    let mut sampled: Vec<_> = waits.map(|window| (window.start, window.end)).collect();
+    sampled.sort_unstable();
+    let is_sampled = |window: &Header| {
+        let before = sampled.partition_point(|&(start, _)| start < window.end);
+        before.checked_sub(1).is_some_and(|last| sampled[last].1 > window.start)
+    };
+    runs.iter_mut().for_each(|(_, run)| run.retain(|window| is_off_cpu(window) || is_sampled(window)));
 }
 
 /// Whether a part of the window lies outside `bounds`.
@@ -102,7 +139,7 @@ impl Snapshot {
         let runs = self.databases.iter().map(|db| Ok((db, Table::Windows.all(db)?)));
         let mut runs = runs.collect::<Result<Vec<_>>>()?;
         let overlaps = |bounds: (i64, i64), window: &Header| {
-            window.profile_type == type_code(self.profile_type)
+            self.profile_type.includes(type_of(window.profile_type))
                 && window.bounds().0 < bounds.1
                 && window.bounds().1 > bounds.0
         };
@@ -124,14 +161,21 @@ impl Snapshot {
             missing.extend(losses::overlapping(db, bounds.0, bounds.1)?);
             missing.extend(migration::remaining(db)?.filter(|it| nanos(it.from) < bounds.1 && nanos(it.to) > bounds.0));
         }
+        if self.profile_type == ProfileType::WALL {
+            keep_sampled_wall_time(&mut runs);
+        }
         // The open window reaches only as far as its samples.
         let ends = runs.iter().flat_map(|(_, run)| run).map(|window| window.end);
         let (from, to) = (bounds.0, bounds.1.min(ends.fold(nanos(Timestamp::now()).max(asked.1), i64::max)));
         let (from, to) = (from.max(self.extent.0.min(asked.0)), to.min(self.extent.1.max(asked.1)));
         let (selector, profile_type, is_widened) = (query.selector.clone(), self.profile_type, (from, to) != asked);
         let (cancel, missing) = (&self.cancel, losses::joined(missing));
-        let plan =
-            Plan { from, to, runs, selector, cancel, missing, profile_type, bounds, is_widened, is_by_sample: false };
+        let (idle, is_by_sample) = (Idle::default(), false);
+        let mut plan =
+            Plan { from, to, runs, selector, cancel, missing, profile_type, idle, bounds, is_widened, is_by_sample };
+        if query.hides_idle {
+            plan.idle = Idle::find(&plan)?;
+        }
         if query.selector.has(Field::Tid) { plan.by_sample() } else { Ok(plan) }
     }
 }

@@ -100,7 +100,7 @@ fn read(plan: &Plan<'_>, effort: Effort, grouping: Grouping, profile: Profile) -
         for set in &sets {
             plan.cancel.check()?;
             let index = reader.index(set)?;
-            let selected = plan.selector.select_rows(&index.rows);
+            let selected = plan.select_rows(&index.rows);
             if !selected.contains(&true) {
                 continue;
             } else if !plan.needs_samples(set) {
@@ -118,6 +118,7 @@ fn read(plan: &Plan<'_>, effort: Effort, grouping: Grouping, profile: Profile) -
     }
     let mut profile = stacks.finish();
     (profile.start, profile.end, profile.missing) = (timestamp(plan.from), timestamp(plan.to), plan.missing.clone());
+    profile.idle_threads = plan.idle.count;
     Ok(profile)
 }
 
@@ -152,7 +153,7 @@ fn selected_share(plan: &Plan<'_>) -> Result<f64> {
         let mut reader = SetReader::new(db);
         for window in windows.iter().step_by(windows.len() / PROBED_WINDOWS + 1) {
             let index = reader.index(window)?;
-            let rows = plan.selector.select_rows(&index.rows);
+            let rows = plan.select_rows(&index.rows);
             for program in &index.programs {
                 all += program.size as f64;
                 selected += if rows[program.rows.clone()].contains(&true) { program.size as f64 } else { 0.0 };

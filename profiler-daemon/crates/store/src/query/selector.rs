@@ -174,7 +174,7 @@ impl Selector {
     }
 
     /// For each of an index's rows, whether it is selected. A pool is, if all of its processes are.
-    pub(super) fn select_rows(&self, rows: &[Row]) -> Vec<bool> {
+    pub(super) fn select_rows(&self, rows: &[Row], is_left_out: impl Fn(&Owner) -> bool) -> Vec<bool> {
         let (of_process, of_class): (Vec<_>, Vec<_>) =
             self.0.iter().filter(|(field, _)| **field != Field::Tid).partition(|(field, _)| field.is_id());
         let mut selected = Vec::with_capacity(rows.len());
@@ -188,7 +188,7 @@ impl Selector {
                     let id = field.of_row(owner);
                     patterns.accept(|pattern| pattern::matches(pattern, &id))
                 };
-                let has_process = has_class && of_process.iter().all(has_id);
+                let has_process = has_class && of_process.iter().all(has_id) && !is_left_out(owner);
                 has_pool &= has_process || owner.role != Role::Pooled;
                 selected.push(if owner.role == Role::Pool { has_pool } else { has_process });
             }

@@ -61,7 +61,7 @@ impl StackReader {
     /// `selected` says for each of the index's rows whether it is wanted.
     pub fn add_counts(&mut self, reader: &mut SetReader<'_>, set: (&Header, &Index), selected: &[bool]) -> Result<()> {
         let (_, index) = set;
-        self.target.profile.period = index.period;
+        self.target.profile.period = self.target.profile.profile_type.period(index.period);
         for (number, program) in index.programs.iter().enumerate() {
             let (rows, selected) = (&index.rows[program.rows.clone()], &selected[program.rows.clone()]);
             let (mut series, mut has_pool) = (vec![None; rows.len()], false);
@@ -102,7 +102,7 @@ impl StackReader {
             reader.copy_stacks(set, program(&of_program[0]), of_program, &mut self.target.profile.stacks)?;
         }
         samples.iter_mut().for_each(|sample| sample.series = self.series(&index.rows[sample.series as usize].owner));
-        self.target.profile.period = index.period;
+        self.target.profile.period = self.target.profile.profile_type.period(index.period);
         // This may thin the profile, which gives its stacks and series new numbers.
         self.target.flushed().add_timed(samples);
         self.series.clear();

@@ -65,7 +65,7 @@ impl Snapshot {
         let position = |time: i64| (time.saturating_sub(first) / step).clamp(0, last) as usize;
         for window in plan.windows() {
             if !plan.needs_samples(window) {
-                points[position(window.start)].recorded_seconds += window.recorded as f64 / 1e9;
+                points[position(window.start)].recorded_seconds += plan.recorded(window, 0, i64::MAX) as f64 / 1e9;
                 continue;
             }
             let touched = points.iter_mut().enumerate().take(position(window.end) + 1).skip(position(window.start));
@@ -83,11 +83,21 @@ impl Snapshot {
         let line_named = |name: &str| hottest.iter().position(|group| group.name == name);
         scan(&plan, by, |alike| {
             let line = by.and_then(|by| line_named(&group_name(by, alike[0].owner, alike[0].tid)));
-            for &Seen { time, count, .. } in alike {
-                points[position(time)].count += count;
-                if let Some(value) = line.map(|line| &mut lines[line][position(time)]) {
+            let mut add = |at: usize, count: Count| {
+                points[at].count += count;
+                if let Some(value) = line.map(|line| &mut lines[line][at]) {
                     *value = value.saturating_add(count.value);
                 }
+            };
+            for &Seen { mut time, mut count, is_wait, .. } in alike {
+                // A wait is spread over the steps that it spans.
+                while is_wait && position(time) < position(time.saturating_add_unsigned(count.value) - 1) {
+                    let value = (first + (position(time) as i64 + 1) * step - time).cast_unsigned();
+                    add(position(time), plan.profile_type.recount(Count { value, ..count }));
+                    time += value.cast_signed();
+                    count = plan.profile_type.recount(Count { value: count.value - value, ..count });
+                }
+                add(position(time), count);
             }
         })?;
         Ok(plan.covering(Timeline { step_nanos: step, points, groups: hottest.into_iter().zip(lines).collect() }))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use profiler_model::{Count, Diagnosis, ProcessInfo};
 
-use super::plan::Plan;
+use super::plan::{Plan, is_off_cpu};
 use super::{Covering, Field, Query, Snapshot};
 use crate::codec::{Class, Owner, Role};
 use crate::db::set_reader::SetReader;
@@ -95,23 +95,32 @@ pub(super) struct Seen<'a> {
     /// The thread of a single sample, or else 0.
     pub tid: u32,
     pub count: Count,
+    /// Whether it is a single piece of a wait, which lasts from `time` for as long as its value says.
+    pub is_wait: bool,
 }
 
 /// Visits the selected samples, window by window. Each call has samples that share a value of `by`: single ones where
 /// the plan needs that, and else their sum.
 pub(super) fn scan(plan: &Plan<'_>, by: Option<Field>, mut visit: impl FnMut(&[Seen<'_>])) -> Result<()> {
+    let recount = |count| plan.profile_type.recount(count);
     for (db, windows) in &plan.runs {
         let mut reader = SetReader::new(db);
         for window in windows {
             plan.cancel.check()?;
             let index = reader.index(window)?;
-            let (selected, mut seen) = (plan.selector.select_rows(&index.rows), Vec::<Seen<'_>>::new());
+            let (selected, mut seen) = (plan.select_rows(&index.rows), Vec::<Seen<'_>>::new());
             if plan.needs_samples(window) && selected.contains(&true) {
                 let mut by_thread = BTreeMap::<_, Vec<_>>::new();
                 for sample in plan.samples(&reader, window, &index)?.iter().filter(|it| selected[it.series as usize]) {
-                    let (owner, count) = (&index.rows[sample.series as usize].owner, sample.counted().count);
+                    let (owner, count) = (&index.rows[sample.series as usize].owner, recount(sample.counted().count));
                     let alike = by_thread.entry((sample.series, sample.at.tid)).or_default();
-                    alike.push(Seen { owner, time: sample.at.nanos, tid: sample.at.tid, count });
+                    alike.push(Seen {
+                        owner,
+                        time: sample.at.nanos,
+                        tid: sample.at.tid,
+                        count,
+                        is_wait: is_off_cpu(window),
+                    });
                 }
                 by_thread.values().for_each(|alike| visit(alike));
                 continue;
@@ -124,9 +133,15 @@ pub(super) fn scan(plan: &Plan<'_>, by: Option<Field>, mut visit: impl FnMut(&[S
             for (row, _) in rows {
                 match seen.last_mut() {
                     Some(last) if Arc::ptr_eq(&last.owner.class, &row.owner.class) && !by.is_some_and(Field::is_id) => {
-                        last.count += row.count;
+                        last.count += recount(row.count);
                     }
-                    _ => seen.push(Seen { owner: &row.owner, time: window.start, tid: 0, count: row.count }),
+                    _ => seen.push(Seen {
+                        owner: &row.owner,
+                        time: window.start,
+                        tid: 0,
+                        count: recount(row.count),
+                        is_wait: false,
+                    }),
                 }
             }
             seen.chunks(1).for_each(&mut visit);

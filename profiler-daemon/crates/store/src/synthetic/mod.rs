@@ -87,8 +87,8 @@ fn starts(span: Span<i64>) -> impl Iterator<Item = i64> {
 fn read_hours(directory: &Path, range: Span<i64>) -> Result<Profile> {
     let archive = Archive::new(vec![Saved::history(&directory.join("history.db"))?]).context("there are no samples")?;
     let range = Range { from: timestamp(range.start), to: timestamp(range.end) };
-    let query = Query { range, selector: Selector::default(), exact: false };
-    Ok(archive.read(&Cancel::default(), |history| history.whole_profile(&query))?)
+    let query = Query { range, selector: Selector::default(), exact: false, hides_idle: false };
+    Ok(archive.read(ProfileType::CPU, &Cancel::default(), |history| history.whole_profile(&query))?)
 }
 
 fn read_recording(directory: &Path) -> Result<Profile> {

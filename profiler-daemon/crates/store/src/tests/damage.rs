@@ -125,7 +125,8 @@ fn damage_that_a_query_finds_is_salvaged_and_named_in_answers_about_its_time() {
     assert_eq!(store.read(|history| history.processes(&between(0, 10), 9)).unwrap().missing, missing[..1]);
 
     let archive = Archive::new(vec![Saved::history(&set_aside(directory.path())[0]).unwrap()]).unwrap();
-    let saved = archive.read(&Cancel::default(), |history| history.profile(&everything())).unwrap().answer;
+    let saved =
+        archive.read(ProfileType::CPU, &Cancel::default(), |history| history.profile(&everything())).unwrap().answer;
     assert_eq!((folded(&saved), saved.missing), (folded(&all), all.missing));
 }
 

@@ -9,7 +9,7 @@ const MILLI: i64 = 1_000_000;
 
 fn exactly(from_millis: i64, to_millis: i64) -> Query {
     let [from, to] = [from_millis, to_millis].map(|millis| at(0) + SignedDuration::from_millis(millis));
-    Query { range: Range { from, to }, selector: Selector::default(), exact: true }
+    Query { range: Range { from, to }, selector: Selector::default(), exact: true, hides_idle: false }
 }
 
 /// Each window has a sample of thread 1 every 100 ms. Thread 2 has the same name, and stalls from 4.2 s to 4.5 s.

@@ -46,7 +46,12 @@ fn add_window(store: &Store, start: i64, stacks: Vec<StackCount>) {
 }
 
 fn between(from: i64, to: i64) -> Query {
-    Query { range: Range { from: at(from), to: at(to) }, selector: Selector::default(), exact: false }
+    Query {
+        range: Range { from: at(from), to: at(to) },
+        selector: Selector::default(),
+        exact: false,
+        hides_idle: false,
+    }
 }
 
 fn everything() -> Query {

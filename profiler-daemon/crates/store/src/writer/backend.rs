@@ -38,6 +38,7 @@ impl Target {
 }
 
 pub struct Backend {
+    metrics: &'static metrics::Metrics,
     directory: Directory,
     limits: Limits,
     log_bytes: u64,
@@ -57,6 +58,7 @@ impl Backend {
         let log_bytes = log_bytes(options.max_bytes);
         let age = options.retention.as_nanos().try_into().unwrap_or(i64::MAX);
         let mut backend = Self {
+            metrics: metrics::of(options.profile_type),
             directory: Directory::new(&options.directory),
             limits: Limits { age, bytes: options.max_bytes - log_bytes },
             log_bytes,
@@ -108,7 +110,7 @@ impl Backend {
                 self.directory.file().display()
             );
         }
-        metrics::ON_DISK.set(1);
+        self.metrics.on_disk.set(1);
         Ok(())
     }
 
@@ -120,7 +122,7 @@ impl Backend {
         }
         self.salvages.push(Instant::now());
         let (kept_as, lost) = self.directory.salvage()?;
-        metrics::CORRUPT_FILES.inc();
+        self.metrics.corrupt_files.inc();
         tracing::error!(
             "{} is corrupt ({damage}); what is sound has been salvaged, and the original is kept as {}",
             self.directory.file().display(),
@@ -135,13 +137,13 @@ impl Backend {
 
     /// Salvages a corrupt file. With any other error, or if that fails, it stops using the disk.
     fn fail(&mut self, mut error: Error) {
-        metrics::ERRORS.inc();
+        self.metrics.errors.inc();
         self.disk = None;
         if error.is_corruption() {
             let Err(further) = self.salvage(error).and_then(|()| self.connect()) else { return };
             error = further;
         }
-        metrics::ON_DISK.set(0);
+        self.metrics.on_disk.set(0);
         if self.fault.replace(error.to_string()).is_none() {
             tracing::warn!(
                 "cannot write {} ({error}); history is kept in memory, up to {} MiB, until that works",
@@ -180,7 +182,7 @@ impl Backend {
         }
         self.disk = None;
         if let Err(error) = self.write_to_memory(&change) {
-            metrics::ERRORS.inc();
+            self.metrics.errors.inc();
             tracing::error!("cannot keep history in memory either: {error}");
         }
     }
@@ -204,12 +206,12 @@ impl Backend {
         if self.is_migrating() {
             return Vec::new();
         }
-        let (limits, deleted) = (self.limits, Cell::default());
+        let (limits, metrics, deleted) = (self.limits, self.metrics, Cell::default());
         self.write(|db, appender| {
             let on_disk = db.path().is_some_and(|path| !path.is_empty());
             let bytes = if on_disk { limits.bytes } else { limits.bytes.min(memory_bytes()) };
             let (size, windows) = retention::run(db, appender, Limits { bytes, ..limits })?;
-            metrics::BYTES.set(size.cast_signed());
+            metrics.bytes.set(size.cast_signed());
             deleted.set(windows);
             Ok(())
         });

@@ -16,9 +16,10 @@ const PROFILE_MEMORY: usize = 2 << 20;
 const BATCH: usize = 500;
 
 impl Writer {
-    pub fn add_crash(&mut self, report: CrashReport) {
+    /// A report `is_alone` if no slice will follow it.
+    pub fn add_crash(&mut self, report: CrashReport, is_alone: bool) {
         self.crashes.push(report);
-        if self.crashes.len() >= BATCH {
+        if self.crashes.len() >= BATCH || is_alone {
             self.write_crashes();
         }
     }

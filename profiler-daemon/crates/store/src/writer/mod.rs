@@ -187,7 +187,7 @@ impl Writer {
     pub fn write_window(&mut self, window: &Profile, width: i64) {
         self.backend.reconnect_if_needed();
         self.backend.write(|db, appender| appender.append(db, window, width));
-        metrics::WINDOWS.inc();
+        metrics::of(self.options.profile_type).windows.inc();
         let deleted = self.backend.apply_retention();
         self.notify_followers(&deleted);
     }

@@ -7,6 +7,7 @@ use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
+use profiler_model::ProfileType;
 use profiler_store::Cancel;
 
 use crate::server::http::access::Access;
@@ -39,19 +40,26 @@ impl FromRequestParts<Arc<Context>> for Params {
 }
 
 impl Context {
-    /// Runs a query in its turn, once the store has every sample up to `until`.
+    /// Takes `type`, which the source must have.
+    pub fn profile_type(&self, params: &mut Params) -> Result<ProfileType> {
+        let profile_type = params.take("type", str::parse)?.unwrap_or(ProfileType::CPU);
+        self.source.require(profile_type).map(|()| profile_type)
+    }
+
+    /// Runs a query in its turn, once the store has every sample of the type up to `until`.
     pub async fn query(
         &self,
+        profile_type: ProfileType,
         until: Timestamp,
         query: impl FnOnce(&Reader) -> Result<Answer> + Send + 'static,
     ) -> Result<Response> {
         let permit = self.limits.query().await?;
         if let Some(live) = self.source.live().filter(|_| Timestamp::now().duration_since(until) < RECENT) {
             self.limits.pace_flush().await;
-            drop(tokio::time::timeout(FLUSH_TIMEOUT, live.flush()).await);
+            drop(tokio::time::timeout(FLUSH_TIMEOUT, live.flush(profile_type)).await);
         }
         let source = self.source.clone();
-        until_dropped(permit, move |cancel| query(&Reader { source, cancel })).await
+        until_dropped(permit, move |cancel| query(&Reader { source, profile_type, cancel })).await
     }
 }
 

@@ -6,13 +6,14 @@ use axum::extract::{FromRequestParts, Path, State};
 use axum::http::request::Parts;
 use axum::response::Response;
 use jiff::Timestamp;
-use profiler_export::{self as export, CallTree, Style};
-use profiler_model::{CrashFrame, CrashReport};
+use profiler_export::{self as export, CallTree};
+use profiler_model::{CrashReport, OomKill, ProfileType};
 use profiler_store::{self as store, CrashGroup, Crashes, Field, Query, Range, Selector, StoredCrash};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::context::{App, Context};
+use super::context::App;
+use super::frames::{self, Frame};
 use super::profiles::{Download, Selected};
 use super::trees::{flame_answer, take_nodes};
 use super::usage::Described;
@@ -31,6 +32,7 @@ struct Crash {
     id: String,
     signature: String,
     time: Timestamp,
+    cause: &'static str,
     signal: String,
     code: String,
     fault_address: Option<String>,
@@ -48,6 +50,7 @@ impl Crash {
             id: id.to_owned(),
             signature: signature.to_owned(),
             time: report.time,
+            cause: report.cause(),
             signal: report.signal.clone(),
             code: report.code.clone(),
             fault_address: report.fault_address.clone(),
@@ -86,7 +89,7 @@ impl Group {
             count_is_lower_bound: group.is_lower_bound,
             first_time: group.first,
             last_time: group.last,
-            top_frames: frames(newest).into_iter().map(|frame| frame.name).collect(),
+            top_frames: frames::of_steps(&newest.frames).into_iter().map(|frame| frame.name).collect(),
             script: store::script(newest).map(str::to_owned),
             reports: reports.collect(),
         })
@@ -112,51 +115,7 @@ pub async fn list(State(context): App, mut params: Params) -> Result<Response> {
         let crashes = groups.iter().take(limit).filter_map(Group::new).collect();
         Ok(Answer::json(Groups { from: range.from, to: range.to, truncated: groups.len() > limit, uncounted, crashes }))
     };
-    context.query(range.to, answer).await
-}
-
-#[derive(Serialize)]
-struct Frame {
-    name: Arc<str>,
-    kind: Style,
-    file: Option<Arc<str>>,
-    line: Option<u32>,
-    module: Option<String>,
-    offset: Option<u64>,
-    build_id: Option<String>,
-    /// On the last frame of a cycle: how many frames the cycle has, and how many further turns were folded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    repeat: Option<Value>,
-}
-
-/// A frame for each function, inlined or not, innermost first.
-fn frames(report: &CrashReport) -> Vec<Frame> {
-    let (mut frames, mut starts) = (Vec::<Frame>::new(), Vec::new());
-    for step in &report.frames {
-        match step {
-            CrashFrame::At(location) => {
-                starts.push(frames.len());
-                let module = location.module.as_deref();
-                frames.extend(location.lines.iter().enumerate().rev().map(|(position, line)| Frame {
-                    name: line.function.clone(),
-                    kind: Style::of(location, position),
-                    file: line.file.clone(),
-                    line: Some(line.line).filter(|&line| line != 0),
-                    module: module.map(|module| module.path.clone()),
-                    offset: module.map(|_| location.offset),
-                    build_id: module.map(|module| module.build_id.clone()).filter(|id| !id.is_empty()),
-                    repeat: None,
-                }));
-            }
-            &CrashFrame::Repeat { cycle, times } => {
-                let length = frames.len() - starts.get(starts.len().saturating_sub(cycle as usize)).unwrap_or(&0);
-                if let Some(last) = frames.last_mut() {
-                    last.repeat = Some(json!({ "frames": length, "times": times }));
-                }
-            }
-        }
-    }
-    frames
+    context.query(ProfileType::CPU, range.to, answer).await
 }
 
 #[derive(Serialize)]
@@ -164,7 +123,23 @@ struct Report {
     #[serde(flatten)]
     crash: Crash,
     frames: Vec<Frame>,
+    oom: Option<Value>,
     profile: export::Hottest,
+}
+
+fn describe_kill(kill: &OomKill) -> Value {
+    let allocation = kill.allocation.as_ref().map(|it| {
+        json!({ "pid": it.pid, "comm": it.comm, "tid": it.tid, "thread": it.thread, "frames": frames::of_steps(&it.frames) })
+    });
+    json!({
+        "anonymous_bytes": kill.anonymous_bytes,
+        "file_bytes": kill.file_bytes,
+        "shared_bytes": kill.shared_bytes,
+        "cgroup": kill.cgroup,
+        "limit_cgroup": kill.limit.as_ref().map(|limit| &limit.cgroup),
+        "limit_bytes": kill.limit.as_ref().map(|limit| limit.bytes),
+        "allocation": allocation,
+    })
 }
 
 const NO_SUCH_CRASH: &str = "no crash report has this id, or it is no longer kept; /api/v1/crashes lists them";
@@ -186,60 +161,65 @@ fn find(reader: &Reader, id: &str) -> Result<StoredCrash> {
     reader.read(|history| history.crash(id))?.ok_or_else(|| ApiError::not_found(NO_SUCH_CRASH))
 }
 
-async fn with_crash(
-    context: &Context,
-    id: String,
-    answer: impl FnOnce(&str, StoredCrash) -> Answer + Send + 'static,
-) -> Result<Response> {
-    context.query(Timestamp::UNIX_EPOCH, move |reader| Ok(answer(&id, find(reader, &id)?))).await
+/// What the process did before its crash. Only CPU time is kept with the report, and that without its samples' times.
+fn before(reader: &Reader, id: &str, with_times: bool) -> Result<Selected> {
+    let StoredCrash { report, mut profile, .. } = find(reader, id)?;
+    if with_times || reader.profile_type != profile.profile_type {
+        let mut selector = Selector::default();
+        selector.add(Field::Process, report.process.id.to_string());
+        let query =
+            Query { range: Range { from: profile.start, to: profile.end }, selector, exact: true, hides_idle: false };
+        profile = reader.read(|it| if with_times { it.timed_profile(&query) } else { it.profile(&query) })?.answer;
+    }
+    Ok(Selected::new(
+        profile,
+        format!("{} (pid {}) before its {}", report.process.comm, report.process.pid, report.signal),
+    ))
 }
 
 /// `/api/v1/crashes/{id}`
 pub async fn report(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
     let as_text = params.choice("format", &[("json", false), ("text", true)])?.unwrap_or(false);
     params.finish()?;
-    let answer = move |id: &str, StoredCrash { signature, report, profile }| {
+    let answer = move |reader: &Reader| {
+        let StoredCrash { signature, report, profile } = find(reader, &id)?;
         if as_text {
-            return Answer::new(TEXT, move |out| {
+            return Ok(Answer::new(TEXT, move |out| {
                 let mut text = Vec::new();
                 export::crash_text(&report, &mut text)?;
                 text.extend(b"\nWhat it ran before:\n");
                 export::summary(&profile, SUMMARY_ROWS, &mut text)?;
                 out.write_all(&text)
-            });
+            }));
         }
         let profile = export::hottest_stacks(&CallTree::of(&profile), PROFILE_STACKS);
-        Answer::json(Report { crash: Crash::new(id, &signature, &report), frames: frames(&report), profile })
+        let (frames, oom) = (frames::of_steps(&report.frames), report.oom.as_deref().map(describe_kill));
+        Ok(Answer::json(Report { crash: Crash::new(&id, &signature, &report), frames, oom, profile }))
     };
-    with_crash(&context, id, answer).await
+    context.query(ProfileType::CPU, Timestamp::UNIX_EPOCH, answer).await
 }
 
 /// `/api/v1/crashes/{id}/profile`
 pub async fn profile(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
-    let download = Download::take(&mut params)?;
+    let (download, profile_type) = (Download::take(&mut params)?, context.profile_type(&mut params)?);
     params.finish()?;
-    let answer = move |reader: &Reader| {
-        let mut crash = find(reader, &id)?;
-        if download.needs_times() {
-            let mut selector = Selector::default();
-            selector.add(Field::Process, crash.report.process.id.to_string());
-            let query =
-                Query { range: Range { from: crash.profile.start, to: crash.profile.end }, selector, exact: true };
-            crash.profile = reader.read(|history| history.timed_profile(&query))?.answer;
-        }
-        download.answer(before(crash))
-    };
-    context.query(Timestamp::UNIX_EPOCH, answer).await
+    let with_times = download.needs_times();
+    context
+        .query(profile_type, until(profile_type), move |reader| download.answer(before(reader, &id, with_times)?))
+        .await
 }
 
 /// `/api/v1/crashes/{id}/flamegraph`
 pub async fn flame_graph(State(context): App, CrashId(id): CrashId, mut params: Params) -> Result<Response> {
     let (nodes, hidden) = (take_nodes(&mut params)?, params.hidden_frames()?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
-    with_crash(&context, id, move |_, crash| flame_answer(CallTree::of(&before(crash).view(hidden).profile), nodes))
-        .await
+    let answer =
+        move |reader: &Reader| Ok(flame_answer(CallTree::of(&before(reader, &id, false)?.view(hidden).profile), nodes));
+    context.query(profile_type, until(profile_type), answer).await
 }
 
-fn before(StoredCrash { report, profile, .. }: StoredCrash) -> Selected {
-    Selected::new(profile, format!("{} (pid {}) before its {}", report.process.comm, report.process.pid, report.signal))
+/// A report has its CPU time, but its last waits may not have reached the store.
+fn until(profile_type: ProfileType) -> Timestamp {
+    if profile_type == ProfileType::CPU { Timestamp::UNIX_EPOCH } else { Timestamp::now() }
 }

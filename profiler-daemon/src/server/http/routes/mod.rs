@@ -2,9 +2,11 @@
 
 mod context;
 mod crashes;
+mod frames;
 mod page;
 mod probes;
 mod profiles;
+mod threads;
 mod trees;
 mod usage;
 
@@ -21,6 +23,7 @@ use prometheus::IntCounterVec;
 use serde_json::json;
 
 use self::context::{App, Context};
+pub use self::threads::write_threads;
 use super::access::{Access, Peer};
 use super::error::ApiError;
 use super::source::Source;
@@ -52,6 +55,7 @@ fn api() -> Router<Arc<Context>> {
         .route("/api/v1/crashes/{id}", get(crashes::report))
         .route("/api/v1/crashes/{id}/profile", get(crashes::profile))
         .route("/api/v1/crashes/{id}/flamegraph", get(crashes::flame_graph))
+        .route("/api/v1/threads", get(threads::threads))
         .route("/api/v1/status", get(probes::status))
 }
 

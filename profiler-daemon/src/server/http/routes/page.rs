@@ -39,9 +39,11 @@ const ASSETS: &[(&str, &str)] = assets![
     "source.js",
     "state.js",
     "table.js",
+    "threads.js",
     "timeline.js",
     "token.js",
     "tree.js",
+    "types.js",
     "usage.js"
 ];
 

@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
+use profiler_model::ProfileType;
 use profiler_store::Snapshot;
 use prometheus::TextEncoder;
 use serde_json::json;
@@ -46,6 +47,8 @@ fn probe(context: &Context, max_stall: Duration) -> Result<&'static str> {
 pub async fn status(State(context): App, params: Params) -> Result<Response> {
     params.finish()?;
     let token_file = context.access.token_file().map(str::to_owned);
+    let types = context.source.types();
+    let profile_type = types.first().copied().unwrap_or(ProfileType::CPU);
     let answer = move |reader: &Reader| {
         let (oldest, status) = (reader.read(Snapshot::oldest)?, reader.source.status()?);
         Ok(Answer::json(json!({
@@ -54,11 +57,12 @@ pub async fn status(State(context): App, params: Params) -> Result<Response> {
             "now": reader.source.extent().map_or(Timestamp::now(), |extent| extent.to),
             "offline": reader.source.extent().is_some(),
             "frequency": (1e9 / status.period.max(1) as f64).round() as u64,
+            "types": types.iter().map(|it| it.name).collect::<Vec<_>>(),
             "oldest": oldest,
             "retention_seconds": status.retention.as_secs(),
             "storage_error": status.fault,
             "token_file": token_file,
         })))
     };
-    context.query(Timestamp::UNIX_EPOCH, answer).await
+    context.query(profile_type, Timestamp::UNIX_EPOCH, answer).await
 }

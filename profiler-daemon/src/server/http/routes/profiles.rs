@@ -104,25 +104,27 @@ impl Download {
 pub async fn record(State(context): App, mut params: Params) -> Result<Response> {
     let seconds = params.number("seconds", 1..=MAX_SECONDS)?.unwrap_or(DEFAULT_SECONDS);
     let (download, selector) = (Download::take(&mut params)?, params.selector("")?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
-    let Source::Daemon(store, live) = context.source.clone() else {
+    let Source::Daemon(history, live) = context.source.clone() else {
         return Err(ApiError::not_found("these are saved files, so nothing is recorded; use /api/v1/profile"));
     };
     let permit = context.limits.recording()?;
 
     // A cut at each end keeps out what was sampled before and after.
     let end = Instant::now() + Duration::from_secs(seconds);
-    drop(timeout(FLUSH_TIMEOUT, live.flush()).await);
+    drop(timeout(FLUSH_TIMEOUT, live.flush(profile_type)).await);
     let filters = selector.to_string();
-    let tap = store.tap(selector, download.needs_times())?;
+    let tap = history.tap(profile_type, &selector, download.needs_times())?;
     sleep_until(end).await;
-    drop(timeout(FLUSH_TIMEOUT, live.flush()).await);
-    permit.run(move || download.answer(Selected::new(store.take(tap)?, filters))).await
+    drop(timeout(FLUSH_TIMEOUT, live.flush(profile_type)).await);
+    permit.run(move || download.answer(Selected::new(tap.take()?, filters))).await
 }
 
 /// `/api/v1/profile`
 pub async fn profile(State(context): App, mut params: Params) -> Result<Response> {
     let (download, effort, query) = (Download::take(&mut params)?, params.effort(Effort::Thorough)?, params.query()?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = query.range.to;
     let answer = move |reader: &Reader| {
@@ -131,7 +133,7 @@ pub async fn profile(State(context): App, mut params: Params) -> Result<Response
         });
         download.answer(Selected::of(found?, &query))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }
 
 /// `/api/v1/lines`
@@ -139,6 +141,7 @@ pub async fn lines(State(context): App, mut params: Params) -> Result<Response> 
     let as_text = params.choice("format", &[("json", false), ("text", true)])?.unwrap_or(false);
     let (function, file) = (params.take("function", str::parse::<String>)?, params.take("file", str::parse::<String>)?);
     let (limit, effort, query) = (params.limit()?, params.effort(Effort::Thorough)?, params.query()?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let function = function.ok_or_else(|| ApiError::bad_request("give `function` a function's name".into()))?;
     let until = query.range.to;
@@ -156,5 +159,5 @@ pub async fn lines(State(context): App, mut params: Params) -> Result<Response> 
         }
         Ok(covered(found, |_, _| lines).with_detail(detail))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }

@@ -72,7 +72,7 @@ impl Comparison {
             (Some(range), true) => (range, &self.query.selector),
             (Some(range), false) => (range, &self.base_selector),
         };
-        let base = Query { range, selector: selector.clone(), exact: self.query.exact };
+        let base = Query { range, selector: selector.clone(), ..self.query };
         let base = Selected::read(history, &base, self.effort)?.view(self.hidden);
         // Time in which the daemon did not run says nothing about either side.
         let scale = match (found.recorded_seconds, base.recorded_seconds) {
@@ -95,6 +95,7 @@ pub async fn difference(State(context): App, mut params: Params) -> Result<Respo
     let (format, media_type) = params.choice("format", &formats)?.unwrap_or(formats[0].1);
     let (limit, focus, comparison) =
         (params.limit()?, params.focus()?, Comparison::take(&mut params, Effort::Thorough)?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = comparison.until();
     let answer = move |reader: &Reader| {
@@ -105,7 +106,7 @@ pub async fn difference(State(context): App, mut params: Params) -> Result<Respo
         let answer = Answer::new(media_type, move |out| export::write_difference(&tree, format, limit, out));
         Ok(answer.with_warnings(warnings).with_detail(detail).covering(range).widened(is_widened))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }
 
 pub fn take_nodes(params: &mut Params) -> Result<usize> {
@@ -120,6 +121,7 @@ pub fn flame_answer(tree: CallTree, nodes: usize) -> Answer {
 /// `/api/v1/flamegraph`
 pub async fn flame_graph(State(context): App, mut params: Params) -> Result<Response> {
     let (nodes, comparison) = (take_nodes(&mut params)?, Comparison::take(&mut params, Effort::Quick)?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = comparison.until();
     let answer = move |reader: &Reader| {
@@ -133,5 +135,5 @@ pub async fn flame_graph(State(context): App, mut params: Params) -> Result<Resp
         let Tree { tree, range, is_widened } = reader.read(tree)?;
         Ok(flame_answer(tree, nodes).covering(range).widened(is_widened))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }

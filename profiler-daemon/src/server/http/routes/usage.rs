@@ -69,18 +69,27 @@ struct Covered<T> {
     widened: bool,
     recorded_seconds: f64,
     missing: Vec<MissingRange>,
+    idle_threads: u64,
     #[serde(flatten)]
     answer: T,
 }
 
 pub fn covered<T, U: Serialize + 'static>(found: Covering<T>, convert: impl FnOnce(ProfileType, T) -> U) -> Answer {
-    let Covering { profile_type, range, is_widened, recorded_seconds, missing, answer } = found;
+    let Covering { profile_type, range, is_widened, recorded_seconds, missing, idle_threads, answer } = found;
     let (answer, warnings) = (convert(profile_type, answer), missing.iter().map(ToString::to_string));
     let missing = MissingRange::all(&missing);
-    Answer::json(Covered { from: range.from, to: range.to, widened: is_widened, recorded_seconds, missing, answer })
-        .with_warnings(warnings)
-        .covering(range)
-        .widened(is_widened)
+    Answer::json(Covered {
+        from: range.from,
+        to: range.to,
+        widened: is_widened,
+        recorded_seconds,
+        missing,
+        idle_threads,
+        answer,
+    })
+    .with_warnings(warnings)
+    .covering(range)
+    .widened(is_widened)
 }
 
 #[derive(Serialize)]
@@ -103,6 +112,7 @@ struct Process {
 /// `/api/v1/processes`
 pub async fn processes(State(context): App, mut params: Params) -> Result<Response> {
     let (limit, query) = (params.limit()?, params.query()?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = query.range.to;
     let answer = move |reader: &Reader| {
@@ -120,7 +130,7 @@ pub async fn processes(State(context): App, mut params: Params) -> Result<Respon
             }
         }))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }
 
 #[derive(Serialize)]
@@ -144,6 +154,7 @@ struct Group {
 /// `/api/v1/groups`
 pub async fn groups(State(context): App, mut params: Params) -> Result<Response> {
     let (by, limit, query) = (params.group_by()?.unwrap_or(Field::Comm), params.limit()?, params.query()?);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = query.range.to;
     let answer = move |reader: &Reader| {
@@ -162,7 +173,7 @@ pub async fn groups(State(context): App, mut params: Params) -> Result<Response>
             }
         }))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }
 
 #[derive(Serialize)]
@@ -208,6 +219,7 @@ pub async fn timeline(State(context): App, mut params: Params) -> Result<Respons
     let lines = params.number("limit", 1..=MAX_LINES)?.unwrap_or(DEFAULT_LINES);
     let (groups, mut query) = (params.group_by()?.map(|by| (by, lines)), params.query()?);
     query.exact |= step.is_some_and(|step| step % SECOND != 0);
+    let profile_type = context.profile_type(&mut params)?;
     params.finish()?;
     let until = query.range.to;
     let answer = move |reader: &Reader| {
@@ -228,5 +240,5 @@ pub async fn timeline(State(context): App, mut params: Params) -> Result<Respons
             Timeline { step_seconds: seconds(timeline.step_nanos), points: points.collect(), groups: groups.collect() }
         }))
     };
-    context.query(until, answer).await
+    context.query(profile_type, until, answer).await
 }

@@ -4,18 +4,20 @@ mod api;
 mod detail;
 mod limits;
 mod page;
+mod waits;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use profiler_model::examples::{PERIOD, at};
-use profiler_model::{ProfileType, Slice, StackCount};
-use profiler_store::Store;
+use profiler_model::{ProfileType, Slice, StackCount, ThreadDump};
+use profiler_store::{History, Store};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
 use super::*;
+use crate::pipeline::DumpError;
 
 const TOKEN: &str = "open-sesame";
 
@@ -26,7 +28,13 @@ struct Pipeline {
 }
 
 impl Live for Pipeline {
-    fn flush(&self) -> oneshot::Receiver<()> {
+    fn dump_threads(&self, pid: u32) -> oneshot::Receiver<Result<ThreadDump, DumpError>> {
+        let (reply, answer) = oneshot::channel();
+        reply.send(Err(DumpError::NotSelected(pid))).unwrap();
+        answer
+    }
+
+    fn flush(&self, _: ProfileType) -> oneshot::Receiver<()> {
         self.flushes.fetch_add(1, Ordering::Relaxed);
         oneshot::channel().1
     }
@@ -40,6 +48,7 @@ struct Daemon {
     runtime: tokio::runtime::Runtime,
     address: SocketAddr,
     store: Store,
+    off_cpu: Store,
     pipeline: Arc<Pipeline>,
     directory: tempfile::TempDir,
 }
@@ -52,6 +61,7 @@ impl Daemon {
     /// Stops, and starts again with the same history.
     fn restart(self) -> Self {
         self.store.close();
+        self.off_cpu.close();
         Self::start_in(self.directory)
     }
 
@@ -63,10 +73,14 @@ impl Daemon {
             retention: Duration::from_secs(7 * 86_400),
             max_bytes: 1 << 30,
         };
+        let directory_of_waits = options.directory.join("off-cpu");
+        let of_waits =
+            profiler_store::Options { directory: directory_of_waits, profile_type: ProfileType::OFF_CPU, ..options };
         let (store, pipeline) = (Store::open(options).unwrap(), Arc::new(Pipeline::default()));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let source = Source::Daemon(store.clone(), pipeline.clone());
-        Self { runtime, address: ([127, 0, 0, 1], 0).into(), store, pipeline, directory }.serving(source)
+        let off_cpu = Store::open(of_waits).unwrap();
+        let source = Source::Daemon(History::new(store.clone(), true, Some(off_cpu.clone())), pipeline.clone());
+        Self { runtime, address: ([127, 0, 0, 1], 0).into(), store, off_cpu, pipeline, directory }.serving(source)
     }
 
     /// Answers from `source` on a new port.

@@ -4,7 +4,7 @@ pub mod proto;
 mod resource;
 mod weights;
 
-use profiler_model::{FrameKind, StackId};
+use profiler_model::{FrameKind, ProfileType, StackId};
 use prost::Message;
 
 pub use self::resource::{ROOM_FOR_STATIC_LABELS, source};
@@ -54,20 +54,29 @@ impl<'a> Dictionary<'a> {
         Some(proto::ValueType { type_strindex: self.names.string(kind), unit_strindex: self.names.string(unit) })
     }
 
-    /// Values count periods, and the period has the unit. Pyroscope takes only that form for `process_cpu`.
+    /// Values count periods, and the period has the unit. Pyroscope takes only that form for `process_cpu`. It knows
+    /// off-CPU time as `events` in nanoseconds, with no period.
     fn profile(&mut self, process: Batch<'a>) -> proto::Profile {
         let window = process.window.profile;
+        let is_cpu = window.profile_type == ProfileType::CPU;
         let mut weights = Weights::new(process.rows().map(|(_, row)| row.count), window.period);
         let samples = process.rows().map(|(source, row)| proto::Sample {
             stack_index: if row.stack == StackId::EMPTY { 0 } else { self.stacks.number(row.stack) },
             attribute_indices: source.sample.iter().filter_map(|(key, text)| self.attribute(key, text)).collect(),
-            values: vec![weights.periods_in(row.count)],
+            values: vec![if is_cpu { weights.periods_in(row.count) } else { row.count.value }],
         });
+        let (samples, unit) = (samples.collect(), window.profile_type.unit.as_str());
+        let (sample_type, period_type, period) = match is_cpu {
+            true => {
+                (self.value_type("samples", "count"), self.value_type(window.profile_type.name, unit), weights.period)
+            }
+            false => (self.value_type("events", unit), None, 0),
+        };
         proto::Profile {
-            samples: samples.collect(),
-            sample_type: self.value_type("samples", "count"),
-            period_type: self.value_type(window.profile_type.name, window.profile_type.unit.as_str()),
-            period: weights.period,
+            samples,
+            sample_type,
+            period_type,
+            period,
             time_unix_nano: window.start.as_nanosecond().try_into().unwrap_or(0),
             duration_nano: window.end.duration_since(window.start).as_nanos().try_into().unwrap_or(0),
             profile_id: process.id().into(),

@@ -39,7 +39,11 @@ impl Node {
         };
         let store = Store::open(options).unwrap();
         let options = Options { destinations, origin: origin(&[]), ca_file: None, proxy: Some("none".into()), timeout };
-        Self { pushers: Pushers::with_backoff(options, &store, QUICK).unwrap(), store, directory }
+        Self {
+            pushers: Pushers::with_backoff(options, &[(ProfileType::CPU, store.clone())], QUICK).unwrap(),
+            store,
+            directory,
+        }
     }
 
     /// Adds the window of this number, with a sample for each service.

@@ -1,6 +1,6 @@
 //! A crash report and its profile, as blobs that need no segment.
 
-use profiler_model::{CrashFrame, CrashReport, Profile, ProfileType};
+use profiler_model::{Allocation, CrashFrame, CrashReport, MemoryLimit, OomKill, Profile, ProfileType};
 
 use super::counts::add_window;
 use super::dictionary::{Frames, Owners};
@@ -14,10 +14,6 @@ use crate::time::{nanos, timestamp};
 /// Encodes a report with `frames` in place of its own.
 pub fn encode_report(report: &CrashReport, frames: &[CrashFrame]) -> Vec<u8> {
     let mut segment = Segment::default();
-    let steps = frames.iter().flat_map(|frame| match *frame {
-        CrashFrame::At(ref location) => [0, segment.stacks.location(location)],
-        CrashFrame::Repeat { cycle, times } => [cycle.max(1), times],
-    });
     let message = proto::Report {
         time_nanos: nanos(report.time),
         signal: report.signal.clone(),
@@ -27,22 +23,58 @@ pub fn encode_report(report: &CrashReport, frames: &[CrashFrame]) -> Vec<u8> {
         tid: report.tid,
         thread: report.thread.clone(),
         outcome: proto::code(&proto::OUTCOMES, report.outcome),
-        steps: steps.collect(),
+        steps: encode_steps(frames, &mut segment),
+        oom: report.oom.as_ref().map(|kill| encode_kill(kill, &mut segment)),
         frames: segment.frames(),
     };
     pack(&message)
 }
 
-pub fn decode_report(blob: &[u8]) -> Result<CrashReport> {
-    let report: proto::Report = unpack(blob)?;
-    let dictionary = frames(&report.frames)?;
-    let frames = report.steps.as_chunks().0.iter().map(|&step| match step {
+fn encode_steps(frames: &[CrashFrame], segment: &mut Segment) -> Vec<u32> {
+    let steps = frames.iter().flat_map(|frame| match *frame {
+        CrashFrame::At(ref location) => [0, segment.stacks.location(location)],
+        CrashFrame::Repeat { cycle, times } => [cycle.max(1), times],
+    });
+    steps.collect()
+}
+
+fn encode_kill(kill: &OomKill, segment: &mut Segment) -> proto::OomKill {
+    let OomKill { anonymous_bytes, file_bytes, shared_bytes, cgroup, limit, allocation } = kill.clone();
+    let (limit_cgroup, limit_bytes) = limit.map_or((None, 0), |limit| (Some(limit.cgroup), limit.bytes));
+    let allocation = allocation.map(|Allocation { pid, comm, tid, thread, frames }| proto::Allocation {
+        pid,
+        comm,
+        tid,
+        thread,
+        steps: encode_steps(&frames, segment),
+    });
+    proto::OomKill { anonymous_bytes, file_bytes, shared_bytes, cgroup, limit_cgroup, limit_bytes, allocation }
+}
+
+fn decode_steps(steps: &[u32], dictionary: &Frames) -> Result<Vec<CrashFrame>> {
+    let frames = steps.as_chunks().0.iter().map(|&step| match step {
         [0, location] => dictionary.location(location as usize).map(CrashFrame::At).ok_or(DANGLING),
         [cycle, times] => Ok(CrashFrame::Repeat { cycle, times }),
     });
+    frames.collect()
+}
+
+fn decode_kill(kill: proto::OomKill, dictionary: &Frames) -> Result<Box<OomKill>> {
+    let proto::OomKill { anonymous_bytes, file_bytes, shared_bytes, cgroup, limit_bytes: bytes, .. } = kill;
+    let allocation = kill.allocation.map(|proto::Allocation { pid, comm, tid, thread, steps }| {
+        decode_steps(&steps, dictionary).map(|frames| Allocation { pid, comm, tid, thread, frames })
+    });
+    let (limit, allocation) = (kill.limit_cgroup.map(|cgroup| MemoryLimit { cgroup, bytes }), allocation.transpose()?);
+    Ok(Box::new(OomKill { anonymous_bytes, file_bytes, shared_bytes, cgroup, limit, allocation }))
+}
+
+pub fn decode_report(blob: &[u8]) -> Result<CrashReport> {
+    let report: proto::Report = unpack(blob)?;
+    let dictionary = frames(&report.frames)?;
     Ok(CrashReport {
         time: timestamp(report.time_nanos),
-        frames: frames.collect::<Result<_>>()?,
+        frames: decode_steps(&report.steps, &dictionary)?,
+        oom: report.oom.map(|kill| decode_kill(kill, &dictionary)).transpose()?,
         signal: report.signal,
         code: report.code,
         fault_address: report.fault_address,

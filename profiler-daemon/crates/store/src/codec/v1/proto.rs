@@ -98,4 +98,40 @@ pub struct Report {
     /// Pairs, innermost first: 0 and a location, or the length of a cycle and its further turns.
     #[prost(uint32, repeated, tag = "10")]
     pub steps: Vec<u32>,
+    /// Only format 2 has it.
+    #[prost(message, optional, tag = "11")]
+    pub oom: Option<OomKill>,
+}
+
+#[derive(Message)]
+pub struct OomKill {
+    #[prost(uint64, tag = "1")]
+    pub anonymous_bytes: u64,
+    #[prost(uint64, tag = "2")]
+    pub file_bytes: u64,
+    #[prost(uint64, tag = "3")]
+    pub shared_bytes: u64,
+    #[prost(string, tag = "4")]
+    pub cgroup: String,
+    #[prost(string, optional, tag = "5")]
+    pub limit_cgroup: Option<String>,
+    #[prost(uint64, tag = "6")]
+    pub limit_bytes: u64,
+    #[prost(message, optional, tag = "7")]
+    pub allocation: Option<Allocation>,
+}
+
+#[derive(Message)]
+pub struct Allocation {
+    #[prost(uint32, tag = "1")]
+    pub pid: u32,
+    #[prost(string, tag = "2")]
+    pub comm: String,
+    #[prost(uint32, tag = "3")]
+    pub tid: u32,
+    #[prost(string, tag = "4")]
+    pub thread: String,
+    /// As in [`Report::steps`], with the same locations.
+    #[prost(uint32, repeated, tag = "5")]
+    pub steps: Vec<u32>,
 }

@@ -1,4 +1,5 @@
-//! Reads the pages that automatic NUMA balancing has hidden.
+//! Reads pages that `bpf_probe_read_user` can't: those of a task that is not running, and those that automatic NUMA
+//! balancing has hidden.
 //!
 //! To learn which node uses a page, the kernel makes it fault at its next touch, and `bpf_probe_read_user` can't take
 //! that fault. The page is resident all the while, so its page-table entry leads to it in the kernel's direct map.
@@ -9,8 +10,8 @@ use core::ffi::c_void;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, PerCpuArray};
 use aya_ebpf::programs::RawTracePointContext;
-use profiler_common::CHUNK;
 use profiler_common::arch::PAGE;
+use profiler_common::{CHUNK, slot};
 
 use super::page_table::DirectMap;
 use crate::kernel::{current, field, read_kernel_into, read_present_into};
@@ -20,13 +21,13 @@ use crate::maps::{entry, load};
 static DIRECT_MAP: Array<DirectMap> = Array::with_max_entries(1, 0);
 
 #[map]
-static GATHERED: PerCpuArray<Gathered> = PerCpuArray::with_max_entries(1, 0);
+static GATHERED: PerCpuArray<Gathered> = PerCpuArray::with_max_entries(slot::COUNT, 0);
 
 /// Where the pages of one read are put together.
 #[repr(C)]
 struct Gathered {
-    /// 1 while a read uses it. A sample can interrupt the taking of a crash, and must then do without.
-    is_taken: u64,
+    /// The top page table of the process that is read.
+    top_table: u64,
     /// The verifier adds the greatest offset to the greatest length, hence the spare page.
     bytes: [u8; CHUNK + PAGE as usize],
 }
@@ -37,51 +38,51 @@ struct Gathered {
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "raw_tp")]
 extern "C" fn find_direct_map(ctx: *mut c_void) -> u32 {
-    let Some(found) = DirectMap::guess(top_table(), RawTracePointContext::new(ctx).arg(0)) else { return 0 };
+    let mm: u64 = field!(current(), task_mm);
+    let Some(found) = DirectMap::guess(field!(mm, mm_top_table), RawTracePointContext::new(ctx).arg(0)) else {
+        return 0;
+    };
     let Some(known) = entry(DIRECT_MAP.get_ptr_mut(0)) else { return 0 };
     *known = found;
     1
 }
 
+/// Has the slot's reads go to this `mm_struct`.
 #[inline(always)]
-fn top_table() -> u64 {
-    let mm: u64 = field!(current(), task_mm);
-    field!(mm, mm_top_table)
+pub fn set_address_space(slot: u32, mm: u64) {
+    if let Some(gathered) = entry(GATHERED.get_ptr_mut(slot)) {
+        gathered.top_table = field!(mm, mm_top_table);
+    }
 }
 
-/// Fills `buffer`, of at most [`CHUNK`] bytes, if each of its pages is present or hidden. Otherwise it leaves it alone.
+/// Fills `buffer`, of at most [`CHUNK`] bytes, if each of its pages is present or hidden. Otherwise it zeroes it.
 #[inline(always)]
-pub fn read_into(buffer: &mut [u8], address: u64) -> bool {
-    let Some(gathered) = entry(GATHERED.get_ptr_mut(0)).filter(|gathered| gathered.is_taken == 0) else { return false };
-    gathered.is_taken = 1;
-    let is_read = gather_pages(address, buffer.len() as u64) != 0;
-    if is_read {
-        read_kernel_into(buffer, gathered.bytes.as_ptr() as u64);
-    }
-    gathered.is_taken = 0;
-    is_read
+pub fn read_into(slot: u32, buffer: &mut [u8], address: u64) -> bool {
+    let gathered = GATHERED.get(slot).filter(|_| gather_pages(slot, address, buffer.len() as u64) != 0);
+    // A read from a null pointer fails without a page fault.
+    read_kernel_into(buffer, gathered.map_or(0, |gathered| gathered.bytes.as_ptr() as u64)) && gathered.is_some()
 }
 
 /// The word at `address` if it lies within a page that is present or hidden, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn read_hidden_word(address: u64) -> u64 {
+pub extern "C" fn read_direct_word(slot: u32, address: u64) -> u64 {
     let mut word = 0u64;
-    if address % PAGE <= PAGE - 8 && read_in_page(bytemuck::bytes_of_mut(&mut word), address) { word } else { 0 }
+    if address % PAGE <= PAGE - 8 && read_in_page(slot, bytemuck::bytes_of_mut(&mut word), address) { word } else { 0 }
 }
 
 /// Copies `length` bytes into [`GATHERED`]. It returns 0 if a page is absent.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn gather_pages(address: u64, length: u64) -> u32 {
-    let Some(gathered) = entry(GATHERED.get_ptr_mut(0)) else { return 0 };
+extern "C" fn gather_pages(slot: u32, address: u64, length: u64) -> u32 {
+    let Some(gathered) = entry(GATHERED.get_ptr_mut(slot)) else { return 0 };
     let mut done = 0;
     for _ in 0..CHUNK / PAGE as usize + 1 {
         let start = address.wrapping_add(done);
         // The remainders change nothing. Linux 6.1 would forget a comparison with a value that has been spilled.
         let piece = load(&(length - done).min(PAGE - start % PAGE).wrapping_sub(1)) % PAGE + 1;
         let offset = load(&done) as usize % CHUNK;
-        if !read_in_page(&mut gathered.bytes[offset..][..piece as usize], start) {
+        if !read_in_page(slot, &mut gathered.bytes[offset..][..piece as usize], start) {
             return 0;
         }
         done += piece;
@@ -93,13 +94,13 @@ extern "C" fn gather_pages(address: u64, length: u64) -> u32 {
 }
 
 #[inline(always)]
-fn read_in_page(buffer: &mut [u8], address: u64) -> bool {
-    let Some(map) = DIRECT_MAP.get(0) else { return false };
-    let Some(leaf) = map.user_leaf(top_table(), address) else { return false };
+fn read_in_page(slot: u32, buffer: &mut [u8], address: u64) -> bool {
+    let (Some(map), Some(gathered)) = (DIRECT_MAP.get(0), GATHERED.get(slot)) else { return false };
+    let Some(leaf) = map.user_leaf(gathered.top_table, address) else { return false };
     // Another thread may touch the page at any time, which makes it present again, here or on another node.
-    match map.hidden_byte(&leaf, address) {
+    match map.resident_byte(&leaf, address) {
         Some(source) if read_kernel_into(buffer, source) && leaf.is_unchanged() => true,
         None if !leaf.is_present() => false,
-        _ => read_present_into(buffer, address),
+        _ => slot < slot::WAKING && read_present_into(buffer, address),
     }
 }
