@@ -39,7 +39,7 @@ groups:
           summary: "The symbolizer on {{ $labels.instance }} keeps failing. The log names the files; raise symbolizer_memory."
 
       - alert: ProfilerdHistoryNotOnDisk
-        expr: profilerd_store_on_disk == 0
+        expr: profilerd_store_on_disk == 0 or profilerd_off_cpu_store_on_disk == 0
         for: 10m
         labels:
           severity: warning
@@ -75,3 +75,10 @@ groups:
           severity: info
         annotations:
           summary: "A process on {{ $labels.instance }} died of {{ $labels.signal }}. `profilerd crashes` shows its stack."
+
+      - alert: ProcessOomKilled
+        expr: increase(profilerd_oom_kills_total[10m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The OOM killer took a process on {{ $labels.instance }}. `profilerd crashes` shows its memory and the allocation."

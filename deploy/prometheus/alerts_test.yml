@@ -84,6 +84,20 @@ tests:
               summary: A process on bad died of SIGSEGV. `profilerd crashes` shows its stack.
       - {alertname: ProcessCrashed, eval_time: 30m}
 
+  - name: OOM kills
+    interval: 1m
+    input_series:
+      - {series: 'profilerd_oom_kills_total{instance="bad"}', values: 0+0x4 1+0x25}
+      - {series: 'profilerd_oom_kills_total{instance="good"}', values: 0+0x30}
+    alert_rule_test:
+      - alertname: ProcessOomKilled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: warning}
+            exp_annotations:
+              summary: The OOM killer took a process on bad. `profilerd crashes` shows its memory and the allocation.
+      - {alertname: ProcessOomKilled, eval_time: 30m}
+
   - name: push
     interval: 1m
     input_series:

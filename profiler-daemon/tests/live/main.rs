@@ -20,3 +20,4 @@ mod python;
 mod stacks;
 mod support;
 mod symbolizer;
+mod waits;

@@ -158,7 +158,7 @@ fn switch_in(task: TypedTask, time: u64, control: &WaitControl) -> bool {
     describe_wait(slot::WAKING, waiter, since, time, length);
     // A sampled short wait keeps its shares. Periods are some seconds at most, so this does not overflow.
     work.wait.runnable =
-        if is_exact { work.wait.runnable } else { (work.wait.runnable << 16) / (length + 1) * nanos >> 16 };
+        if is_exact { work.wait.runnable } else { (work.wait.runnable << 16) / length.max(1) * nanos >> 16 };
     (work.wait.nanos, work.wait.source) = (nanos, source::WAKE);
     true
 }

@@ -8,6 +8,7 @@ mod meter;
 mod spread;
 mod standing;
 mod traffic;
+mod waits;
 
 use std::env;
 use std::path::PathBuf;
@@ -28,6 +29,8 @@ enum Part {
     Standing,
     /// Many copies of one library, and many distinct binaries
     Hosts,
+    /// What off-CPU time costs, beside perf
+    Waits,
     /// The size, accuracy and speed of a generated week
     History,
     /// What a node pushes
@@ -41,7 +44,7 @@ pub struct Options {
     /// The workloads of `cost`
     #[arg(long, value_delimiter = ',', value_parser = cost::WORKLOADS, default_values = cost::WORKLOADS)]
     workload: Vec<String>,
-    /// How often `cost`, `standing` and the copies of `hosts` repeat each measurement
+    /// How often `cost`, `standing`, `waits` and the copies of `hosts` repeat each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Measure this binary, and build none. `standing` and `history` need one with the feature `bench`
@@ -72,6 +75,9 @@ pub fn bench(options: &Options) -> Result<()> {
     }
     if is_wanted(Part::Hosts) {
         step("Hosts", || hosts::run(&profilerd, options.rounds.into()))?;
+    }
+    if is_wanted(Part::Waits) {
+        step("Waits", || waits::run(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::History) {
         step("History", || history::run(&profilerd))?;

@@ -18,7 +18,7 @@ const SETTLING: Duration = Duration::from_secs(40);
 const READING: Duration = Duration::from_secs(10);
 
 /// The percent of one core and the MiB that the profiler takes, in `count` readings.
-fn readings(meter: &Meter, count: usize) -> Result<(Vec<f64>, Spread)> {
+pub fn readings(meter: &Meter, count: usize) -> Result<(Vec<f64>, Spread)> {
     sleep(SETTLING);
     let reading = |_| {
         let (before, began) = (meter.cpu()? + meter.ebpf(), Instant::now());

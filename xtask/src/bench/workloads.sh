@@ -16,6 +16,16 @@ rustc) rustc -O --edition 2024 -C codegen-units=1 "$PROGRAMS/stacks/collections.
 storm) for _ in $(seq 6000); do /bin/true; done ;;
 c-chain) ./c-chain ;;
 python-chain) /usr/bin/python3 "$PROGRAMS/bench/chain.py" ;;
+prepare-waits) gcc -O2 -g -pthread -o waits "$PROGRAMS/waits/waits.c" ;;
+ping-pong-one-cpu) taskset -c 0 ./waits ping-pong 150000 ;;
+ping-pong-two-cpus) ./waits ping-pong 30000 apart ;;
+redis-unpipelined)
+    taskset -c 0 redis-server --port 0 --unixsocket redis.sock --save '' >/dev/null &
+    until redis-cli -s redis.sock ping >/dev/null 2>&1; do sleep 0.02; done
+    taskset -c 1 redis-benchmark -s redis.sock --csv -n 200000 -r 10000 -t set | awk -F'"' '/SET/ { print 200000 / $4 }'
+    redis-cli -s redis.sock shutdown
+    wait
+    ;;
 prepare-copies)
     gcc -O2 -g -o tenant "$PROGRAMS/bench/tenant.c"
     for number in $(seq "$2"); do
@@ -29,8 +39,9 @@ copies)
     ;;
 prepare-binaries) /usr/bin/python3 "$PROGRAMS/bench/distinct.py" "$2" ;;
 binaries)
-    # Leaves a process of each of the $2 programs running. Between them they keep $3 cores busy.
-    for program in bin/*; do ("$program" 5 $((5 * $2 / $3)) &); done
+    # Leaves a process of each of the $2 programs running. Between them they keep $3 cores half busy, which with the cost of their
+    # wake-ups leaves room for the daemon. On a full host the run queue would grow without end.
+    for program in bin/*; do ("$program" 5 $((10 * $2 / $3)) &); done
     ;;
 busy)
     # Until it is stopped: redis with its client, and a Python service for each of the $2 cores but one.

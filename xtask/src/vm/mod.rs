@@ -33,6 +33,10 @@ const DEFAULT_TESTS: &[&str] = &[
     "stacks::crashes::an_overflow",
     "stacks::depth::a_frame_with_absent_pages",
     "stacks::hidden::",
+    "waits::dumps::old_deadlocks",
+    "waits::history::deadlocks",
+    "waits::oom::",
+    "waits::times::runnable",
 ];
 /// It brings up a whole cluster, so it runs only when a filter names it.
 const KUBELET_TEST: &str = "kubelet";
@@ -48,6 +52,9 @@ pub struct Options {
     /// Test this build of profilerd. A release build makes an emulated guest much quicker
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// Boot with cgroup v1. Some of the default tests need v2, so give filters
+    #[arg(long)]
+    cgroup_v1: bool,
     /// How to run the guest [default: KVM if a kernel boots under it]
     #[arg(long)]
     accel: Option<Accelerator>,
@@ -139,7 +146,8 @@ fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Res
     tar.arg("-C").arg(&extra).arg(".").run()?;
 
     let boot = "root=/dev/nvme0n1 rootwait rw init=/boot-tests systemd.unit=tests.service systemd.show_status=error";
-    let mut guest = Guest::new(&kernel, options.accel, 4096, boot);
+    let boot = format!("{boot} systemd.unified_cgroup_hierarchy={}", u8::from(!options.cgroup_v1));
+    let mut guest = Guest::new(&kernel, options.accel, 4096, &boot);
     disk::set_payload(&root, &payload)?;
     guest.attach_disk(&root);
     guest.run(Duration::from_secs(3600))

@@ -92,6 +92,14 @@ pub fn timed(process: &Arc<ProcessInfo>, stack: &str, tid: u32, millis: impl Int
     StackCount { times, ..count }
 }
 
+/// One piece of a wait of the thread `tid`, over these milliseconds after `at(0)`.
+pub fn waiting(process: &Arc<ProcessInfo>, stack: &str, tid: u32, millis: std::ops::Range<i64>) -> StackCount {
+    let mut count = timed(process, stack, tid, [millis.start]);
+    count.value = (millis.end - millis.start).cast_unsigned() * 1_000_000;
+    count.times[0].value = count.value;
+    count
+}
+
 /// One second, from `at(start)`.
 pub fn slice(start: i64, stacks: Vec<StackCount>) -> Slice {
     Slice { profile_type: ProfileType::CPU, start: at(start), end: at(start + 1), stacks }

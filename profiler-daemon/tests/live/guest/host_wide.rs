@@ -1,7 +1,7 @@
 //! The daemon in the first PID namespace, with no selection.
 
-use super::host;
-use crate::support::{Daemon, PROFILERD, Process, Sandbox, wait_until};
+use super::{attempt, host};
+use crate::support::{Daemon, PROFILERD, Process, Sandbox, wait_for, wait_until};
 
 #[test]
 #[ignore = "takes over the machine"]
@@ -35,4 +35,18 @@ fn kernel_threads_have_kernel_stacks_and_idle_has_none() {
     });
     assert!(workers().0.iter().flat_map(|stack| &stack.frames).all(|frame| frame.ends_with("_[k]")), "{:?}", workers());
     assert_eq!(daemon.stacks("").with("do_idle").samples(), 0);
+}
+
+#[test]
+#[ignore = "takes over the machine"]
+fn when_the_host_runs_out_of_memory_the_report_names_no_limit() {
+    let sandbox = Sandbox::new();
+    let hog = sandbox.compile("waits/hog.c", &[]);
+    let daemon = Daemon::ready(Process::spawn(sandbox.daemon_command(PROFILERD).args(["run", "--frequency=99"])));
+    assert!(!attempt(&format!("echo 1000 >/proc/self/oom_score_adj; exec {hog}")).status.success());
+    let id = wait_for("the report", || {
+        daemon.json("/api/v1/crashes?comm=hog")["crashes"][0]["id"].as_str().map(str::to_owned)
+    });
+    let text = daemon.get(&format!("/api/v1/crashes/{id}?format=text"));
+    assert!(text.contains("#0 fill at ") && text.contains("the host or a NUMA node was out of memory"), "{text}");
 }

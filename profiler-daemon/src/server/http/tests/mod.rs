@@ -25,12 +25,13 @@ const TOKEN: &str = "open-sesame";
 struct Pipeline {
     stalled_seconds: AtomicU64,
     flushes: AtomicU64,
+    dump: parking_lot::Mutex<Option<ThreadDump>>,
 }
 
 impl Live for Pipeline {
     fn dump_threads(&self, pid: u32) -> oneshot::Receiver<Result<ThreadDump, DumpError>> {
         let (reply, answer) = oneshot::channel();
-        reply.send(Err(DumpError::NotSelected(pid))).unwrap();
+        reply.send(self.dump.lock().clone().ok_or(DumpError::NotSelected(pid))).unwrap();
         answer
     }
 

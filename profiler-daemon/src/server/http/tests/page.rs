@@ -3,7 +3,10 @@
 use std::process::Command;
 
 use profiler_model::examples::{crash, frame, process, profile, seen, timed, unnamed};
-use profiler_model::{CrashReport, FrameKind, Location, ProcessInfo, label};
+use profiler_model::{
+    Allocation, CrashReport, DumpedThread, FrameKind, Location, MemoryLimit, OomKill, Outcome, ProcessInfo,
+    ThreadState, label,
+};
 
 use super::*;
 
@@ -163,6 +166,25 @@ fn the_page_goes_down_to_a_tenth_of_a_second_and_to_one_thread() {
         daemon.add_window(start, vec![steady, other]);
     }
     browse(&daemon, "exact", "chromium");
+}
+
+#[test]
+fn the_page_shows_waits_thread_dumps_and_oom_kills() {
+    let (daemon, app) = (Daemon::start(), process(1, "app"));
+    [0, 10].into_iter().for_each(|start| super::waits::write_waits(&daemon, start));
+    let (pool, asleep) = ("pool;k:futex_wait", ThreadState::Sleeping);
+    let threads = [(2, "pool", asleep, pool), (1, HOSTILE, ThreadState::Running, "main"), (3, "pool", asleep, pool)];
+    let threads = threads.map(|(tid, name, state, stack)| {
+        let stack = seen(&app, stack, 1).stack;
+        DumpedThread { tid, name: name.into(), state, outcome: Outcome::Complete, stack }
+    });
+    *daemon.pipeline.dump.lock() = Some(ThreadDump { time: at(20), process: app.clone(), threads: threads.into() });
+    let frames = crash(&app, 0, "k:out_of_memory;grow;main").frames;
+    let allocation = Some(Allocation { pid: 9, comm: "sidecar".into(), tid: 9, thread: "sidecar".into(), frames });
+    let limit = Some(MemoryLimit { cgroup: "/pod".into(), bytes: 64 << 20 });
+    let oom = Some(Box::new(OomKill { cgroup: "/pod/app".into(), limit, allocation, ..OomKill::default() }));
+    daemon.store.add_crash(CrashReport { signal: "SIGKILL".into(), oom, ..crash(&app, 19, "query;main") });
+    browse(&daemon, "waits", "chromium");
 }
 
 #[test]

@@ -1,0 +1,17 @@
+"""Fills memory for ever."""
+import time
+
+
+def warm_up() -> None:
+    while time.process_time() < 1:
+        pass
+
+
+def fill() -> None:
+    kept: list[bytes] = []
+    while True:
+        kept.append(b"x" * (1 << 20))
+
+
+warm_up()
+fill()
