@@ -58,7 +58,7 @@ fn a_stopped_process_waits_and_one_that_is_not_selected_is_in_no_answer() {
     let stopped = wait_for("a recording of the stop", || {
         Some(daemon.next_stacks("type=off-cpu", "[sleeping]")).filter(|it| it.with("[sleeping]").samples() > 900_000)
     });
-    stopped.assert_share(0.99, |stack| stack.runs_through(&["main", "outer", "middle", "leaf", "_[k]"]));
+    stopped.assert_share(0.99, |stack| stack.runs_through(&["_start", "main", "do_signal_stop"]));
     assert_eq!(daemon.wait_for_process("type=wall")["pid"], chosen.pid());
 }
 
