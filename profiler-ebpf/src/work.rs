@@ -89,6 +89,16 @@ struct ChunkRecord {
 #[map]
 static WORK: PerCpuArray<Work> = PerCpuArray::with_max_entries(slot::COUNT, 0);
 
+/// A function of its own, since the programs' frames must leave most of the 512-byte stack to a snapshot.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn begin_work(slot: u32, pid: u32) -> u32 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    work.begin_record(slot);
+    work.describe_task(pid);
+    1
+}
+
 impl Work {
     /// This CPU's work of the kind `slot`.
     #[inline(always)]
@@ -107,8 +117,13 @@ impl Work {
     /// Starts a sample of a task, which has no user stack until [`Self::read_registers`].
     #[inline(always)]
     pub fn begin(&mut self, slot: u32, task: u64, pid: u32) {
-        self.begin_record(slot);
         self.task = task;
+        begin_work(slot, pid);
+    }
+
+    #[inline(always)]
+    fn describe_task(&mut self, pid: u32) {
+        let task = self.task;
         let sample = &mut self.sample;
         describe(&mut sample.task, task, pid);
         let leader: u64 = field!(task, task_leader);
