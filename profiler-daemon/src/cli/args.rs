@@ -188,7 +188,7 @@ pub struct Sampling {
     /// with --frequency]
     #[arg(long, value_name = "PERCENT", value_parser = config::cpu_budget)]
     pub cpu_budget: Option<Budget<f64>>,
-    /// The same for off-CPU time, which has a budget of its own
+    /// The same for off-CPU time, which has a budget of its own [default: 1% for run]
     #[arg(long, value_name = "PERCENT", value_parser = config::cpu_budget)]
     pub off_cpu_budget: Option<Budget<f64>>,
     /// Empty the caches, and then drop samples, while holding more memory than this [default for run: 512MiB, fitted

@@ -65,13 +65,14 @@ fn within_budget(host: Capacity, flags: &Sampling) -> Capacity {
     flags.memory_budget.and_then(|budget| budget.0).map_or(host, |budget| host.with_growth_up_to(budget))
 }
 
-/// Adds the budgets that a daemon has unless it is told otherwise. An explicit rate turns the CPU budgets off.
+/// Adds the budgets that a daemon has unless it is told otherwise. An explicit rate turns that of CPU time off. The cost
+/// of waits goes with the host's threads and not with the rate alone, so their budget stays.
 pub fn add_default_budgets(flags: &Sampling, options: &mut pipeline::Options) {
     if flags.cpu_budget.is_none() && flags.frequency.is_none() {
         options.cpu_budget = Some(DEFAULT_CPU_BUDGET);
     }
-    if let Some(off_cpu) = options.off_cpu.as_mut().filter(|_| flags.frequency.is_none()) {
-        off_cpu.frequency = DAEMON_WAIT_FREQUENCY;
+    if let Some(off_cpu) = &mut options.off_cpu {
+        off_cpu.frequency = flags.frequency.unwrap_or(DAEMON_WAIT_FREQUENCY);
         off_cpu.budget = flags.off_cpu_budget.map_or(Some(DEFAULT_CPU_BUDGET), |budget| budget.0);
     }
     if flags.memory_budget.is_none() {

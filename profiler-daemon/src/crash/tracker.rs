@@ -66,7 +66,12 @@ impl Crashes {
         let faults = self.pending.extract_if(|_, (_, due)| is_waiting || *due <= now).map(|(_, (crash, _))| crash);
         let mut due: Vec<_> = faults.chain(self.kills.take_due(now)).collect();
         due.sort_by_key(|crash| crash.report.time);
-        due.iter().for_each(|crash| self.reported.insert(crash.report.process.id, ()));
+        // Under `memory.oom.group` the killer may signal its first victim again.
+        due.retain(|crash| {
+            let is_new = self.reported.get(&crash.report.process.id).is_none();
+            self.reported.insert(crash.report.process.id, ());
+            is_new
+        });
         due
     }
 

@@ -22,7 +22,7 @@ use profiler_common::{MAX_FRAMES, MAX_SNAPSHOT, flag, part, slot};
 
 use super::sampler::has_new_code;
 use super::select::selected_pid;
-use crate::kernel::{PF_EXITING, PF_KTHREAD, TypedTask, field, now, read, visible_id};
+use crate::kernel::{PF_KTHREAD, TypedTask, field, now, read, visible_id};
 use crate::maps::{COUNTERS, control, entry, load, setting};
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
@@ -66,7 +66,6 @@ macro_rules! wait_field {
 fn on_switch(ctx: BtfTracePointContext) -> i32 {
     let (is_preempted, task_state): (u64, u32) = (ctx.arg(0), ctx.arg(3));
     let (previous, next) = (TypedTask(ctx.arg(1)), TypedTask(ctx.arg(2)));
-    let is_user = |task: TypedTask| task.load::<u32>(setting!(offsets.task_flags)) & PF_KTHREAD == 0;
     let (Some(counters), Some(control)) = (entry(COUNTERS.get_ptr_mut(0)), WAIT_CONTROL.get(0)) else { return 0 };
     let time = now();
     if is_user(previous) {
@@ -82,6 +81,12 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         counters.wait_nanos += now() - time;
     }
     0
+}
+
+/// The idle task counts as a kernel thread.
+#[inline(always)]
+fn is_user(task: TypedTask) -> bool {
+    task.load::<u32>(setting!(offsets.task_flags)) & PF_KTHREAD == 0
 }
 
 #[inline(always)]
@@ -305,7 +310,7 @@ struct Iteration {
 extern "C" fn on_task(iteration: &Iteration) -> u32 {
     let task = TypedTask(load(&iteration.task));
     let (Some(work), Some(control)) = (Work::get(slot::SWEEPING), WAIT_CONTROL.get(0)) else { return 0 };
-    if task.0 == 0 || task.load::<u32>(setting!(offsets.task_flags)) & (PF_KTHREAD | PF_EXITING) != 0 {
+    if task.0 == 0 || !is_user(task) || task.load::<u32>(setting!(waits.task_state)) & TASK_DEAD != 0 {
         return 0;
     }
     (work.slot, work.task) = (slot::SWEEPING, task.0);

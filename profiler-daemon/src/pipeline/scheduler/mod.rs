@@ -74,9 +74,10 @@ impl Scheduler {
         self.slots.has_sample_before(time.saturating_add(1)) || self.slots.awaits_jit_names()
     }
 
-    /// The memory of the samples that wait for loaders.
-    pub fn waiting_bytes(&self) -> usize {
-        self.slots.bytes()
+    /// The memory of the iterator's samples that wait for loaders.
+    pub fn iterated_bytes(&self) -> usize {
+        let pending = self.slots.iter().flat_map(|(_, slot)| slot.pending.all()).map(|pending| &pending.sample);
+        pending.filter(|sample| sample.wait.is_some_and(|wait| wait.source != source::WAKE)).map(|it| it.size()).sum()
     }
 
     /// Whether the scan has ended and no process needs a loader.

@@ -126,10 +126,6 @@ impl Slots {
         self.bytes -= self.all.remove(&key).map_or(0, |slot| slot.pending.bytes());
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// Whether a sample or a crash of this size may wait.
     pub fn admits(&self, key: ProcessKey, bytes: usize, is_crash: bool) -> bool {
         let reserve = if is_crash { CRASH_RESERVE } else { 0 };

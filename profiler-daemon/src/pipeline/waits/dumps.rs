@@ -46,6 +46,9 @@ pub struct Dumps {
 
 impl Dumps {
     pub fn request(&mut self, pid: u32, reply: DumpReply) {
+        // The first may have been begun.
+        let mut is_first = true;
+        self.queue.retain(|(_, reply)| std::mem::take(&mut is_first) || !reply.is_closed());
         self.queue.push_back((pid, reply));
     }
 

@@ -6,7 +6,7 @@ use profiler_support::clock::monotonic_nanos;
 use crate::capture::{Capture, Pass};
 use crate::pipeline::scheduler::Scheduler;
 
-/// The pass stands still while samples of this size wait for loaders.
+/// The pass stands still while this much of its samples waits for loaders.
 const MAX_WAITING_BYTES: usize = 4 << 20;
 
 pub enum PacedPass {
@@ -30,7 +30,7 @@ impl PacedPass {
     /// Takes a step. Samples up to `read_until` have been handed to the scheduler.
     pub fn advance(&mut self, capture: &mut Capture, scheduler: &Scheduler, read_until: u64) -> Result<Progress> {
         Ok(match self {
-            Self::Reading(_) if scheduler.waiting_bytes() > MAX_WAITING_BYTES => Progress::Blocked,
+            Self::Reading(_) if scheduler.iterated_bytes() > MAX_WAITING_BYTES => Progress::Blocked,
             Self::Reading(pass) => {
                 if capture.waits().continue_pass(pass)? {
                     *self = Self::Ended(monotonic_nanos());

@@ -32,6 +32,8 @@ pub struct FlushRequest {
 
 struct Sweep {
     pass: PacedPass,
+    /// The end of the last one. It is `None` if the hook was detached, and `until` if this one has failed.
+    from: Option<u64>,
     until: u64,
     waiters: Vec<oneshot::Sender<()>>,
     is_last: bool,
@@ -117,12 +119,15 @@ impl Sweeps {
         let Some(sweep) = &mut self.sweep else { return Progress::Done };
         let progress = sweep.pass.advance(capture, scheduler, read_until).unwrap_or_else(|error| {
             tracing::warn!("{error:#}");
+            sweep.from = Some(sweep.until);
             Progress::Done
         });
-        let Some(Sweep { until, waiters, is_last, .. }) = self.sweep.take_if(|_| progress == Progress::Done) else {
+        let Some(Sweep { from, until, waiters, is_last, .. }) = self.sweep.take_if(|_| progress == Progress::Done)
+        else {
             return progress;
         };
-        flushes.push(FlushRequest { time: until, waiters, swept: self.end(capture, until, is_last), is_last });
+        let swept = from.and_then(|from| self.end(capture, from, until, is_last));
+        flushes.push(FlushRequest { time: until, waiters, swept, is_last });
         if self.is_due { Progress::Busy } else { Progress::Done }
     }
 
@@ -136,12 +141,13 @@ impl Sweeps {
         };
         let pass = self.swept_until.map(|_| capture.waits().begin_pass(Purpose::Sweep(until)));
         let pass = pass.and_then(|pass| pass.inspect_err(|error| tracing::warn!("{error:#}")).ok());
+        let from = self.swept_until.map(|from| if pass.is_some() { from } else { until });
         let pass = pass.map_or(PacedPass::Ended(until), PacedPass::Reading);
-        Some(Sweep { pass, until, waiters: std::mem::take(&mut self.waiters), is_last: self.is_stopping })
+        Some(Sweep { pass, from, until, waiters: std::mem::take(&mut self.waiters), is_last: self.is_stopping })
     }
 
-    fn end(&mut self, capture: &mut Capture, until: u64, is_last: bool) -> Option<Swept> {
-        let (from, period) = (self.swept_until?, self.budget.as_ref()?.period());
+    fn end(&mut self, capture: &mut Capture, from: u64, until: u64, is_last: bool) -> Option<Swept> {
+        let period = self.budget.as_ref()?.period();
         let from = if self.is_one_shot || until - from <= MAX_UNSWEPT_NANOS { from } else { until - RECORDING_NANOS };
         self.swept_until = Some(until);
         if is_last || std::mem::take(&mut self.detaches) {
@@ -151,7 +157,7 @@ impl Sweeps {
             tracing::warn!("{error:#}");
         }
         // A sampled short wait stands for up to 1.25 periods. A recording's stacks may wait for names until its end.
-        let earliest = if self.is_one_shot { 0 } else { from.saturating_sub(2 * period) };
+        let earliest = if self.is_one_shot && from < until { 0 } else { from.saturating_sub(2 * period) };
         Some(Swept { earliest, from, until })
     }
 }

@@ -9,6 +9,7 @@ mod selector;
 mod stacks;
 pub mod timeline;
 pub mod usage;
+mod wall;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -6,6 +6,7 @@ use profiler_model::{Missing, ProfileType, TimedSample};
 use rusqlite::Connection;
 
 use super::idle::Idle;
+use super::wall::Sampled;
 use super::{Cancel, Covering, Field, Query, Range, Selector, Snapshot};
 use crate::codec::{Index, Row, type_of};
 use crate::db::catalog::{Header, Table, WIDTHS};
@@ -27,6 +28,8 @@ pub struct Plan<'a> {
     pub missing: Vec<Missing>,
     pub profile_type: ProfileType,
     pub idle: Idle,
+    /// Only for wall time.
+    sampled: Option<Sampled>,
     /// The same time, but a widened end may lie in the future.
     bounds: (i64, i64),
     is_widened: bool,
@@ -53,7 +56,14 @@ impl Plan<'_> {
     /// A summary is read only in place of whole windows, though its own bounds may lie outside the range.
     pub fn needs_samples(&self, window: &Header) -> bool {
         let has_idle = is_off_cpu(window) && !self.idle.tids.is_empty();
-        Level(window.level) != Level::SUMMARY && (self.is_by_sample || cuts(self.bounds, window) || has_idle)
+        let is_partly_sampled = window.has_times() && self.share(window) < 1.0;
+        Level(window.level) != Level::SUMMARY
+            && (self.is_by_sample || cuts(self.bounds, window) || has_idle || is_partly_sampled)
+    }
+
+    /// The share of a window's counts that the answer takes.
+    pub fn share(&self, window: &Header) -> f64 {
+        self.sampled.as_ref().filter(|_| !is_off_cpu(window)).map_or(1.0, |sampled| sampled.share_of(window))
     }
 
     /// For each of an index's rows, whether it is selected.
@@ -64,6 +74,9 @@ impl Plan<'_> {
     /// A window's samples that are in the range and of the selected thread ids. Each one's series is a row of `index`.
     pub fn samples(&self, reader: &SetReader<'_>, window: &Header, index: &Index) -> Result<Vec<TimedSample>> {
         let mut samples = reader.timed(window, index)?;
+        if let Some(sampled) = self.sampled.as_ref().filter(|_| self.share(window) < 1.0) {
+            samples.retain(|sample| sampled.has(sample.at.nanos));
+        }
         if !self.idle.tids.is_empty() {
             samples.retain(|sample| !self.idle.tids.contains(&sample.at.tid));
         }
@@ -112,18 +125,6 @@ pub fn is_off_cpu(window: &Header) -> bool {
     type_of(window.profile_type) == ProfileType::OFF_CPU
 }
 
-/// Drops the windows of CPU time from when waits were not sampled, which would pass for all of the wall time.
-fn keep_sampled_wall_time(runs: &mut [(&Connection, Vec<Header>)]) {
-    let waits = runs.iter().flat_map(|(_, run)| run).filter(|window| is_off_cpu(window));
-    let mut sampled: Vec<_> = waits.map(|window| (window.start, window.end)).collect();
-    sampled.sort_unstable();
-    let is_sampled = |window: &Header| {
-        let before = sampled.partition_point(|&(start, _)| start < window.end);
-        before.checked_sub(1).is_some_and(|last| sampled[last].1 > window.start)
-    };
-    runs.iter_mut().for_each(|(_, run)| run.retain(|window| is_off_cpu(window) || is_sampled(window)));
-}
-
 /// Whether a part of the window lies outside `bounds`.
 fn cuts(bounds: (i64, i64), window: &Header) -> bool {
     window.bounds().0 < bounds.0 || window.bounds().1 > bounds.1
@@ -161,8 +162,11 @@ impl Snapshot {
             missing.extend(losses::overlapping(db, bounds.0, bounds.1)?);
             missing.extend(migration::remaining(db)?.filter(|it| nanos(it.from) < bounds.1 && nanos(it.to) > bounds.0));
         }
-        if self.profile_type == ProfileType::WALL {
-            keep_sampled_wall_time(&mut runs);
+        let waits = runs.iter().flat_map(|(_, run)| run).filter(|window| is_off_cpu(window));
+        let sampled = (self.profile_type == ProfileType::WALL).then(|| Sampled::new(waits));
+        if let Some(sampled) = &sampled {
+            runs.iter_mut()
+                .for_each(|(_, run)| run.retain(|window| is_off_cpu(window) || sampled.share_of(window) > 0.0));
         }
         // The open window reaches only as far as its samples.
         let ends = runs.iter().flat_map(|(_, run)| run).map(|window| window.end);
@@ -171,8 +175,20 @@ impl Snapshot {
         let (selector, profile_type, is_widened) = (query.selector.clone(), self.profile_type, (from, to) != asked);
         let (cancel, missing) = (&self.cancel, losses::joined(missing));
         let (idle, is_by_sample) = (Idle::default(), false);
-        let mut plan =
-            Plan { from, to, runs, selector, cancel, missing, profile_type, idle, bounds, is_widened, is_by_sample };
+        let mut plan = Plan {
+            from,
+            to,
+            runs,
+            selector,
+            cancel,
+            missing,
+            profile_type,
+            idle,
+            sampled,
+            bounds,
+            is_widened,
+            is_by_sample,
+        };
         if query.hides_idle {
             plan.idle = Idle::find(&plan)?;
         }

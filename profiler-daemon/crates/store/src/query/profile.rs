@@ -104,7 +104,7 @@ fn read(plan: &Plan<'_>, effort: Effort, grouping: Grouping, profile: Profile) -
             if !selected.contains(&true) {
                 continue;
             } else if !plan.needs_samples(set) {
-                stacks.add_counts(&mut reader, (set, &index), &selected)?;
+                stacks.add_counts(&mut reader, (set, &index), &selected, plan.share(set))?;
                 continue;
             }
             let mut samples = plan.samples(&reader, set, &index)?;

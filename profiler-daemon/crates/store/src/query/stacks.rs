@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use profiler_model::{Counted, Detail, ProcessId, ProcessInfo, Profile, ProfileType, RARE_FRAMES, TimedSample};
 use rusqlite::Connection;
 
+use super::wall::scaled;
 use crate::codec::{Index, Owner, Role};
 use crate::db::catalog::Header;
 use crate::db::set_reader::{Batched, SetReader, marker_stack};
@@ -34,7 +35,7 @@ pub fn read_window(db: &Connection, window: &Header, profile_type: ProfileType) 
     let mut reader = SetReader::new(db);
     let index = reader.index(window)?;
     let mut stacks = StackReader::new(Profile::new(profile_type, index.period), Grouping::Process);
-    stacks.add_counts(&mut reader, (window, &index), &vec![true; index.rows.len()])?;
+    stacks.add_counts(&mut reader, (window, &index), &vec![true; index.rows.len()], 1.0)?;
     let mut profile = stacks.finish();
     (profile.start, profile.end) = (timestamp(window.start), timestamp(window.end));
     Ok(profile)
@@ -58,13 +59,20 @@ impl StackReader {
         known.0
     }
 
-    /// `selected` says for each of the index's rows whether it is wanted.
-    pub fn add_counts(&mut self, reader: &mut SetReader<'_>, set: (&Header, &Index), selected: &[bool]) -> Result<()> {
+    /// `selected` says for each of the index's rows whether it is wanted, and `share` how much of its value.
+    pub fn add_counts(
+        &mut self,
+        reader: &mut SetReader<'_>,
+        set: (&Header, &Index),
+        selected: &[bool],
+        share: f64,
+    ) -> Result<()> {
         let (_, index) = set;
         self.target.profile.period = self.target.profile.profile_type.period(index.period);
         for (number, program) in index.programs.iter().enumerate() {
             let (rows, selected) = (&index.rows[program.rows.clone()], &selected[program.rows.clone()]);
             let (mut series, mut has_pool) = (vec![None; rows.len()], false);
+            let first = self.target.pending.len();
             // Backwards, so that a pool comes before its processes.
             for (position, row) in rows.iter().enumerate().rev() {
                 match (row.owner.role, selected[position]) {
@@ -83,6 +91,7 @@ impl StackReader {
                 }
             }
             reader.add_counts(set, number, &series, &mut self.target)?;
+            self.target.pending[first..].iter_mut().for_each(|counted| counted.count = scaled(counted.count, share));
             self.keep_within_limit(reader);
         }
         Ok(())

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use profiler_model::{Count, Diagnosis, ProcessInfo};
 
 use super::plan::{Plan, is_off_cpu};
+use super::wall::scaled;
 use super::{Covering, Field, Query, Snapshot};
 use crate::codec::{Class, Owner, Role};
 use crate::db::set_reader::SetReader;
@@ -130,18 +131,14 @@ pub(super) fn scan(plan: &Plan<'_>, by: Option<Field>, mut visit: impl FnMut(&[S
                 .iter()
                 .zip(selected)
                 .filter(|(row, is_selected)| *is_selected && row.owner.role != Role::Pool);
+            let share = plan.share(window);
             for (row, _) in rows {
+                let count = recount(scaled(row.count, share));
                 match seen.last_mut() {
                     Some(last) if Arc::ptr_eq(&last.owner.class, &row.owner.class) && !by.is_some_and(Field::is_id) => {
-                        last.count += recount(row.count);
+                        last.count += count;
                     }
-                    _ => seen.push(Seen {
-                        owner: &row.owner,
-                        time: window.start,
-                        tid: 0,
-                        count: recount(row.count),
-                        is_wait: false,
-                    }),
+                    _ => seen.push(Seen { owner: &row.owner, time: window.start, tid: 0, count, is_wait: false }),
                 }
             }
             seen.chunks(1).for_each(&mut visit);

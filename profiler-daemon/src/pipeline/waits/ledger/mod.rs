@@ -17,7 +17,7 @@ use prometheus::{CounterVec, IntCounterVec};
 
 use crate::capture::{Loss, count_lost_waits};
 
-/// The pieces between two sweeps. Each takes 48 bytes, apart from its stack.
+/// The pieces between two sweeps, apart from the one that a sweep has for each thread. Each takes 48 bytes, apart from its stack.
 const MAX_PIECES: usize = 250_000;
 /// The stack of one wait is taken at most this often.
 const MAX_TAKES: u32 = 3;
@@ -86,7 +86,7 @@ impl Ledger {
 
     /// Adds a piece, in any order. One without a stack goes on from an earlier one.
     pub fn add(&mut self, wait: Wait, stack: Option<Arc<NamedStack>>) {
-        if self.pieces.len() >= capacity::scaled(MAX_PIECES) {
+        if wait.source != source::SWEEP && self.pieces.len() >= capacity::scaled(MAX_PIECES) {
             return count_lost_waits(Loss::QueueFull, 1);
         }
         stack.iter().for_each(|stack| SAMPLES.with_label_values(&[stack.outcome.as_str()]).inc());
@@ -127,8 +127,10 @@ impl Ledger {
     }
 
     fn book(&mut self, wait: Wait, own: Option<Arc<NamedStack>>, earliest: u64) {
+        // If a thread wakes just as a sweep accounts for it, both may send the same time.
+        let booked = self.held.get(&wait.tid).filter(|held| held.since == wait.since).map_or(0, |held| held.until);
         let Some(stack) = self.stack_of(&wait, own) else { return count_lost_waits(Loss::NoStack, 1) };
-        let start = wait.until.saturating_sub(wait.nanos).max(earliest);
+        let start = wait.until.saturating_sub(wait.nanos).max(earliest).max(booked);
         let woken = wait.until.saturating_sub(wait.runnable).max(start);
         for (state, time) in
             [(ThreadState::from_number(wait.state), start..woken), (ThreadState::Runnable, woken..wait.until)]

@@ -54,6 +54,14 @@ fn a_wait_that_ends_during_a_sweep_is_shared_with_the_next_slice() {
 }
 
 #[test]
+fn time_that_both_a_sweep_and_the_hook_have_sent_counts_once() {
+    let mut ledger = Ledger::default();
+    ledger.add(piece(2, 2..7, source::WAKE), stack("main"));
+    ledger.add(piece(2, 2..6, source::SWEEP), stack("main"));
+    assert_eq!(close(&mut ledger, 0..10), [counts(&[("main;[sleeping]", 1), ("main;[sleeping]", 4)])]);
+}
+
+#[test]
 fn a_piece_never_gets_the_stack_of_another_wait_and_asks_for_its_own() {
     let mut ledger = Ledger::default();
     ledger.add(piece(1, 1..2, source::SWEEP), stack("first"));

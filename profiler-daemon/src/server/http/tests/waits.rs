@@ -76,11 +76,25 @@ fn threads_that_never_ran_are_hidden_by_id_while_that_is_known_and_then_by_name(
 }
 
 #[test]
-fn time_in_which_waits_were_not_sampled_is_no_wall_time() {
-    let daemon = daemon();
-    daemon.add_window(20, vec![timed(&process(1, "app"), "main;alone", 1, [20_000])]);
-    let answer = daemon.json("/api/v1/processes?from=@0&to=@30&type=wall");
-    assert_eq!((&answer["total"]["wall_seconds"], &answer["recorded_seconds"]), (&60.0.into(), &20.0.into()));
+fn cpu_time_from_when_waits_were_not_sampled_is_no_wall_time() {
+    let (daemon, app) = (daemon(), process(1, "app"));
+    for start in [20, 30] {
+        daemon.add_window(start, vec![timed(&app, "main;spin", 1, (start * 1_000..(start + 10) * 1_000).step_by(10))]);
+    }
+    daemon.off_cpu.add_slice(Slice { profile_type: ProfileType::OFF_CPU, start: at(20), end: at(22), stacks: vec![] });
+    let check = |daemon: &Daemon| {
+        let answer = daemon.json("/api/v1/processes?from=@0&to=@40&type=wall");
+        assert_eq!((&answer["total"]["wall_seconds"], &answer["recorded_seconds"]), (&62.0.into(), &22.0.into()));
+        assert!(daemon.text("/api/v1/profile?from=@0&to=@40&type=wall&format=folded").contains(
+            "main;spin 2000000
+"
+        ));
+    };
+    check(&daemon);
+    // The same once the single samples have aged out.
+    let daemon = daemon.restart();
+    write_waits(&daemon, 3_600);
+    check(&daemon);
 }
 
 #[test]
