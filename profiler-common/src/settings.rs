@@ -156,8 +156,10 @@ pub struct Control {
     pub cgroup_filter: u32,
     /// The mean time between two samples on one CPU, in nanoseconds.
     pub period: u64,
-    /// Processes that get no samples, or 0: the daemon and its symbolizer, while they are nearly idle.
-    pub unsampled: [u32; 2],
+    /// The daemon and its symbolizer, or 0. Their waits are never sampled.
+    pub own_pids: [u32; 2],
+    /// 1 while they are nearly idle, and their CPU time is not sampled either.
+    pub skips_own: u64,
 }
 
 /// The bits that a cgroup can have in the map of cgroups. They apply to the cgroups below it too.
@@ -206,4 +208,4 @@ pub struct Counters {
     pub waits_untracked: u64,
 }
 
-const _: () = assert!(size_of::<Control>() == 24 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 80);
+const _: () = assert!(size_of::<Control>() == 32 && size_of::<CgroupKey>() == 16 && size_of::<Counters>() == 80);

@@ -107,9 +107,11 @@ impl Control {
         }
     }
 
-    /// Takes no samples of these processes, in place of the last ones. 0 is none.
-    pub fn set_unsampled(&mut self, pids: [u32; 2]) -> Result<()> {
-        if std::mem::replace(&mut self.state.unsampled, pids) == pids { Ok(()) } else { self.publish() }
+    /// Names the daemon and its symbolizer, or 0, and says whether their CPU time is sampled.
+    pub fn set_own_pids(&mut self, pids: [u32; 2], are_sampled: bool) -> Result<()> {
+        let before = (self.state.own_pids, self.state.skips_own);
+        (self.state.own_pids, self.state.skips_own) = (pids, (!are_sampled).into());
+        if before == (self.state.own_pids, self.state.skips_own) { Ok(()) } else { self.publish() }
     }
 
     pub(super) fn set_period(&mut self, period: u64) -> Result<()> {

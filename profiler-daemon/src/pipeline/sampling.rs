@@ -151,8 +151,7 @@ impl Sampling {
         for (scope, attachment) in self.scheduler.stacks.interpreters.take_new_attachments() {
             self.capture.control().attach(scope, attachment);
         }
-        let unsampled = if self.self_sampling.is_on { [0; 2] } else { footprint::pids() };
-        if let Err(error) = self.capture.control().set_unsampled(unsampled) {
+        if let Err(error) = self.capture.control().set_own_pids(footprint::pids(), self.self_sampling.is_on) {
             tracing::debug!("cannot tell the kernel whether to sample the daemon: {error}");
         }
     }

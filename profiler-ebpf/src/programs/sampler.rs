@@ -43,7 +43,7 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
         return 0;
     }
     let (began, pid) = (now(), selected_pid(current()));
-    if pid == 0 || pid == control.unsampled[0] || pid == control.unsampled[1] {
+    if pid == 0 || control.skips_own != 0 && (pid == control.own_pids[0] || pid == control.own_pids[1]) {
         return 0;
     }
     let Some(work) = Work::get(SAMPLING) else { return 0 };

@@ -231,7 +231,7 @@ fn send_ended(task: TypedTask) {
 #[inline(always)]
 fn waiting_pid(slot: u32) -> u32 {
     let pid = Work::get(slot).map_or(0, |work| selected_pid(load(&work.task)));
-    if control().is_some_and(|control| control.unsampled.contains(&pid)) { 0 } else { pid }
+    if control().is_some_and(|control| control.own_pids.contains(&pid)) { 0 } else { pid }
 }
 
 /// Starts a sample, with the registers and the kernel's stack. It returns false if the ring has no room for it.

@@ -61,7 +61,7 @@ fn write_frames(frames: &[CrashFrame], out: &mut dyn Write) -> io::Result<()> {
     for frame in frames {
         match frame {
             CrashFrame::At(location) => {
-                write_location(location, number, out)?;
+                write_location(location, number, true, out)?;
                 number = number.saturating_add(location.lines.len() as u64);
                 lines_per_step.push(location.lines.len() as u64);
             }
@@ -78,7 +78,12 @@ fn write_frames(frames: &[CrashFrame], out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Writes a `#N name ...` line for each of its functions.
-pub(crate) fn write_location(location: &Location, first_number: u64, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_location(
+    location: &Location,
+    first_number: u64,
+    with_build_id: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     for (step, (position, line)) in location.lines.iter().enumerate().rev().enumerate() {
         write!(out, "#{} {}", first_number.saturating_add(step as u64), printable(&line.function))?;
         match (&line.file, line.line) {
@@ -90,7 +95,7 @@ pub(crate) fn write_location(location: &Location, first_number: u64, out: &mut d
             write!(out, " (inlined)")?;
         } else if let Some(module) = &location.module {
             write!(out, " ({}+{:#x}", printable(module.file_name()), location.offset)?;
-            if !module.build_id.is_empty() {
+            if with_build_id && !module.build_id.is_empty() {
                 write!(out, ", build ID {}", printable(&module.build_id))?;
             }
             write!(out, ")")?;

@@ -38,7 +38,7 @@ pub fn threads_text(dump: &ThreadDump, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "\n{} {}: {}", threads(group.len()), group[0].state.as_str(), listed.join(", "))?;
         let mut number = 0;
         for location in group[0].stack.iter().rev() {
-            write_location(location, number, &mut out)?;
+            write_location(location, number, false, &mut out)?;
             number += location.lines.len() as u64;
         }
     }

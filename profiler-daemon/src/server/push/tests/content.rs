@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use profiler_model::examples::{PERIOD, process, profile, seen};
-use profiler_model::{ProcessInfo, Profile, StackCount, label};
+use profiler_model::{ProcessInfo, Profile, ProfileType, StackCount, label};
 use proptest::prelude::*;
 
 use super::*;
@@ -146,6 +146,19 @@ fn samples_taken_at_a_lower_rate_keep_their_cpu_time() {
         assert_eq!(profiles[1].nanos, [2 * PERIOD, 21 * PERIOD], "{protocol}");
         assert_eq!(Vec::from_iter(profiles[0].samples.iter().map(|(_, _, count)| *count)), [3, 1]);
     }
+}
+
+#[test]
+fn off_cpu_time_is_a_type_of_its_own_and_keeps_its_nanoseconds() {
+    let waited = |stack, micros| StackCount { value: 1000 * micros, ..seen(&process(1, "a"), stack, micros) };
+    let stacks = vec![waited("main;poll", 1_500_001), waited("main;read", 7)];
+    let mut window = profile(stacks);
+    window.profile_type = ProfileType::OFF_CPU;
+    let [pyroscope, otlp] = BOTH.map(|protocol| requests(protocol, &window, &origin(&[])).remove(0).remove(0));
+    assert_eq!(pyroscope.labels["__name__"], "off_cpu");
+    assert_eq!((pyroscope.sample_type[1].as_str(), pyroscope.nanos), ("nanoseconds", vec![1_500_001_000, 7000]));
+    assert_eq!(otlp.sample_type, ["events", "nanoseconds"]);
+    assert_eq!(otlp.nanos, [1_500_001_000, 7000]);
 }
 
 #[test]

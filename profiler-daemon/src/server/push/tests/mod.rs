@@ -26,7 +26,9 @@ struct Decoded {
     start: u64,
     /// Each has its labels, its functions from the root with `;` between them, and its count.
     samples: Vec<(Labels, String, u64)>,
-    /// The CPU time that a receiver finds in each of those.
+    /// The name and the unit of the last value of each.
+    sample_type: [String; 2],
+    /// The time that a receiver finds in each.
     nanos: Vec<u64>,
     /// What a receiver holds against its limit.
     bytes: usize,
@@ -65,7 +67,8 @@ fn decode_pyroscope(body: &[u8]) -> Vec<Decoded> {
             labels: series.labels.into_iter().map(|label| (label.name, label.value)).collect(),
             start: profile.time_nanos as u64,
             samples: samples.collect(),
-            nanos: profile.sample.iter().map(|sample| sample.value[1]).collect(),
+            sample_type: profile.sample_type.last().map(|it| [it.kind, it.unit].map(|it| text(it).into())).unwrap(),
+            nanos: profile.sample.iter().map(|sample| *sample.value.last().unwrap()).collect(),
             bytes: inflated.len(),
         }
     });
@@ -93,8 +96,13 @@ fn decode_otlp(body: &[u8]) -> Vec<Decoded> {
         let labels: Labels = attributes.iter().map(|pair| (pair.key.clone(), value(&pair.value))).collect();
         assert_eq!(labels.len(), attributes.len(), "an attribute is repeated");
         let (id, start) = (profile.profile_id.clone(), profile.time_unix_nano);
-        let nanos = profile.samples.iter().map(|sample| sample.values[0] * profile.period).collect();
-        Decoded { id, labels, start, samples: samples.collect(), nanos, bytes: body.len() }
+        let nanos = profile.samples.iter().map(|sample| sample.values[0] * profile.period.max(1)).collect();
+        let sample_type = profile
+            .sample_type
+            .as_ref()
+            .map(|it| [it.type_strindex, it.unit_strindex].map(|it| text(it).into()))
+            .unwrap();
+        Decoded { id, labels, start, samples: samples.collect(), sample_type, nanos, bytes: body.len() }
     });
     resources.collect()
 }
