@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::closed::ClosedSlices;
 use super::symbolization::{ClosedSlice, Queue, Work};
-use super::waits::{DumpReply, Swept};
+use super::waits::{DumpReply, Pieces, Swept};
 use crate::aggregate::{Batch, Resolver, Timing, UnnamedDump, Unwound};
 use crate::crash::Crashes;
 use crate::process::Files;
@@ -30,6 +30,8 @@ const CLOCK_STEP: SignedDuration = SignedDuration::from_millis(100);
 pub struct Output {
     /// The thread dump that is being taken.
     pub dump: Option<UnnamedDump>,
+    /// The pieces of waits so far.
+    pub pieces: Pieces,
     resolver: Resolver,
     batch: Batch,
     /// Stacks with generated code that has no name yet. They wait for the end of their window, or of a recording.
@@ -60,6 +62,7 @@ impl Output {
         let (batch, late, crashes) = (Batch::default(), Batch::default(), Crashes::default());
         Self {
             dump: None,
+            pieces: Pieces::default(),
             resolver: Resolver::new(files),
             batch,
             late,
@@ -99,6 +102,7 @@ impl Output {
         if let Some(wait) = wait {
             let count = batch.intern_stack(process, head.thread_name, unwound.outcome(), stack);
             batch.waits.push((wait, Some(count)));
+            self.pieces.add(&wait);
         } else {
             let count = batch.add(process, head.thread_name, unwound.outcome(), stack, head.period);
             if self.sample_times {
@@ -115,6 +119,7 @@ impl Output {
     /// Adds a piece of a wait whose stack came earlier.
     pub fn add_further_piece(&mut self, wait: Wait) {
         self.batch.waits.push((wait, None));
+        self.pieces.add(&wait);
     }
 
     /// Passes a dump on to be named.

@@ -29,8 +29,10 @@ enum Part {
     Standing,
     /// Many copies of one library, and many distinct binaries
     Hosts,
-    /// What off-CPU time costs, beside perf
+    /// What off-CPU time costs programs, beside perf
     Waits,
+    /// What many sleeping threads cost the daemon
+    Sleepers,
     /// The size, accuracy and speed of a generated week
     History,
     /// What a node pushes
@@ -44,7 +46,7 @@ pub struct Options {
     /// The workloads of `cost`
     #[arg(long, value_delimiter = ',', value_parser = cost::WORKLOADS, default_values = cost::WORKLOADS)]
     workload: Vec<String>,
-    /// How often `cost`, `standing`, `waits` and the copies of `hosts` repeat each measurement
+    /// How often `cost`, `standing`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Measure this binary, and build none. `standing` and `history` need one with the feature `bench`
@@ -77,7 +79,10 @@ pub fn bench(options: &Options) -> Result<()> {
         step("Hosts", || hosts::run(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::Waits) {
-        step("Waits", || waits::run(&profilerd, options.rounds.into()))?;
+        step("Waits", || waits::slowdown(&profilerd, options.rounds.into()))?;
+    }
+    if is_wanted(Part::Sleepers) {
+        step("Sleepers", || waits::sleepers(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::History) {
         step("History", || history::run(&profilerd))?;

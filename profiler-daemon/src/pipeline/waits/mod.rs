@@ -3,11 +3,13 @@
 //! Their samples are unwound and named as all others are. On the sampling thread, `sweeps` and `dumps` run the kernel's
 //! iterator over tasks, each a `pass` at a time. On the symbolization thread, the `ledger` makes slices of off-CPU time.
 
+mod cadence;
 mod dumps;
 mod ledger;
 mod pass;
 mod sweeps;
 
+pub use cadence::Pieces;
 pub use dumps::{DumpError, DumpReply, Dumps};
 pub use ledger::{Ledger, NamedStack, Swept};
 pub use pass::Progress;

@@ -1,4 +1,4 @@
-//! Decides when the hook is attached, and when the waits that are going on are accounted for: at the end of each window,
+//! Decides when the hook is attached, and when the waits that are going on are accounted for: at the ends of windows,
 //! and whenever somebody asks for off-CPU time up to now.
 
 use anyhow::Result;
@@ -6,6 +6,7 @@ use profiler_common::wait::source;
 use profiler_support::clock::monotonic_nanos;
 use tokio::sync::oneshot;
 
+use super::cadence::Cadence;
 use super::ledger::Swept;
 use super::pass::{PacedPass, Progress};
 use crate::capture::{Capture, Purpose};
@@ -44,6 +45,7 @@ pub struct Sweeps {
     is_one_shot: bool,
     /// The time up to which slices have been made, while the hook is attached.
     swept_until: Option<u64>,
+    cadence: Cadence,
     /// Whether the next round is to sweep up to now.
     is_due: bool,
     detaches: bool,
@@ -60,6 +62,7 @@ impl Sweeps {
             budget: off_cpu.map(WaitBudget::new),
             is_one_shot,
             swept_until: None,
+            cadence: Cadence::default(),
             is_due: false,
             detaches: false,
             is_stopping: false,
@@ -126,6 +129,7 @@ impl Sweeps {
         else {
             return progress;
         };
+        self.cadence.note_sweep(scheduler.stacks.output.pieces);
         let swept = from.and_then(|from| self.end(capture, from, until, is_last));
         flushes.push(FlushRequest { time: until, waiters, swept, is_last });
         if self.is_due { Progress::Busy } else { Progress::Done }
@@ -133,10 +137,11 @@ impl Sweeps {
 
     fn begin(&mut self, capture: &mut Capture, scheduler: &Scheduler) -> Option<Sweep> {
         let (now, window) = (monotonic_nanos(), scheduler.stacks.output.window_start());
+        let pause = self.cadence.pause(scheduler.stacks.output.pieces);
         let until = match self.swept_until {
             _ if std::mem::take(&mut self.is_due) => now,
             Some(swept) if self.is_one_shot && now >= swept + RECORDING_NANOS => now,
-            Some(swept) if !self.is_one_shot && window > swept => window,
+            Some(swept) if !self.is_one_shot && window > swept + pause => window,
             _ => return None,
         };
         let pass = self.swept_until.map(|_| capture.waits().begin_pass(Purpose::Sweep(until)));

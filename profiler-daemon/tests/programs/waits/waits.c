@@ -82,20 +82,29 @@ static void deadlock(int count, void (*then)(void)) {
     KEEP();
 }
 
-// Two processes pass a byte back and forth, and the seconds that it took are printed.
+// Two processes pass a byte back and forth. After each burst one of them passes it to itself as often, with no context
+// switch. What is printed is the first time over the second, so that changes in the machine's speed cancel.
 static void ping_pong(long rounds, int are_apart) {
-    int there[2], back[2];
+    enum { BURST = 500 };
+    int there[2], back[2], own[2];
     char byte = 0;
-    if (pipe(there) || pipe(back)) abort();
+    if (pipe(there) || pipe(back) || pipe(own)) abort();
     int is_child = !fork();
     if (are_apart) pin(is_child);
-    long began = wall_us();
-    for (long i = 0; i < rounds; i++) {
-        if (!is_child && write(there[1], &byte, 1) != 1) abort();
-        if (read(is_child ? there[0] : back[0], &byte, 1) != 1) abort();
-        if (is_child && write(back[1], &byte, 1) != 1) abort();
+    long together = 0, alone = 0;
+    for (long burst = 0; burst < rounds / BURST; burst++) {
+        long began = wall_us();
+        for (int i = 0; i < BURST; i++) {
+            if (!is_child && write(there[1], &byte, 1) != 1) abort();
+            if (read(is_child ? there[0] : back[0], &byte, 1) != 1) abort();
+            if (is_child && write(back[1], &byte, 1) != 1) abort();
+        }
+        long halfway = wall_us();
+        for (int i = 0; !is_child && i < 2 * BURST; i++)
+            if (write(own[1], &byte, 1) != 1 || read(own[0], &byte, 1) != 1) abort();
+        together += halfway - began, alone += wall_us() - halfway;
     }
-    if (!is_child) printf("%f\n", (wall_us() - began) / 1e6);
+    if (!is_child) printf("%f\n", (double)together / alone);
 }
 
 int main(int argc, char **argv) {

@@ -19,8 +19,8 @@ use crate::server::http::work::{Limits, Permit};
 
 /// A query goes on without the newest samples if naming them takes longer than this.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
-/// A range that ended longer ago than this needs no flush.
-const RECENT: SignedDuration = SignedDuration::from_secs(30);
+/// A range that ended longer ago than this needs no flush. Sweeps of waits may be 43 s apart.
+const RECENT: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Context {
     pub source: Source,
