@@ -116,8 +116,8 @@ pub struct Run {
     /// How much more the history of off-CPU time may take [default: a quarter of --retention-size]
     #[arg(long, value_name = "SIZE", value_parser = config::size)]
     pub off_cpu_retention_size: Option<u64>,
-    /// What to collect: cpu, off-cpu, or wall for both [default: both, if the kernel can]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = config::profile_type)]
+    /// What to collect: cpu, off-cpu, or wall for both
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "cpu", value_parser = config::profile_type)]
     pub types: Vec<ProfileType>,
     #[command(flatten)]
     pub access: Access,

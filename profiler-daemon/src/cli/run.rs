@@ -32,11 +32,10 @@ pub fn run(arguments: Run) -> Result<()> {
     footprint::keep_heap_small();
     host::raise_descriptor_limit();
     let mut options = sampling::options(&arguments.sampling, Some(arguments.data_dir.clone()))?;
-    let collects = |part| arguments.types.is_empty() || arguments.types.iter().any(|it| it.includes(part));
-    let lack = match collects(ProfileType::OFF_CPU).then(|| sampling::add_off_cpu(&arguments.sampling, &mut options)) {
-        Some(Err(error)) if !arguments.types.is_empty() => return Err(error),
-        result => result.and_then(Result::err),
-    };
+    let collects = |part| arguments.types.iter().any(|it| it.includes(part));
+    if collects(ProfileType::OFF_CPU) {
+        sampling::add_off_cpu(&arguments.sampling, &mut options)?;
+    }
     let collects_cpu = collects(ProfileType::CPU);
     sampling::add_default_budgets(&arguments.sampling, &mut options);
     host::usage::register()?;
@@ -48,8 +47,7 @@ pub fn run(arguments: Run) -> Result<()> {
         .context("cannot start threads")?;
 
     let server_options = arguments.access.options(arguments.listen, Some(arguments.data_dir.clone()))?;
-    let pushed_types =
-        arguments.push.types(|part| if part == ProfileType::CPU { collects_cpu } else { options.off_cpu.is_some() })?;
+    let pushed_types = arguments.push.types(collects)?;
     let push = arguments.push.options(arguments.kubernetes.kubernetes_node.clone())?;
     let pod_watch = pod_watch(arguments.kubernetes, &mut options, &runtime)?;
     let of_cpu = store::Options {
@@ -69,7 +67,6 @@ pub fn run(arguments: Run) -> Result<()> {
     let pipeline = Pipeline::start(options, history.clone())?;
     let handle = pipeline.handle();
     host::log_limits(arguments.sampling.kernel.allow_unsafe_kernel);
-    lack.iter().for_each(|error| tracing::warn!("{error}, so only CPU time is collected"));
     sampling::log_excess_memory(&arguments.sampling);
     if let Some(watch) = pod_watch {
         runtime.spawn(watch.run());

@@ -21,7 +21,7 @@ fn the_manual_lists_exactly_what_is_served_and_promtool_accepts_it() {
     let sandbox = Sandbox::new();
     let collector = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let push = format!("--push-otlp=http://{}", collector.local_addr().unwrap());
-    let (daemon, _server) = daemon_with_silent_api_server(&sandbox, &[&push, "--push-proxy=none"]);
+    let (daemon, _server) = daemon_with_silent_api_server(&sandbox, &[&push, "--push-proxy=none", "--types=wall"]);
     let _spin = sandbox.spawn(&mut sandbox.command(&sandbox.compile("spin.c", &[])));
     daemon.wait_for_stacks("comm=spin", "leaf");
 

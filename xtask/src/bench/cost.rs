@@ -41,7 +41,7 @@ fn seconds(meter: &Meter) -> Result<f64> {
 
 fn under_profilerd(meter: &Meter, profilerd: &Path, name: &str, rate: u32) -> Result<Run> {
     let before = meter.cpu()?;
-    let daemon = Daemon::start(meter, profilerd, &format!("--types cpu --frequency {rate}"))?;
+    let daemon = Daemon::start(meter, profilerd, &format!("--frequency {rate}"))?;
     let peak_memory = meter.watch(&mut meter.script(WORKLOAD, &timed(name)))?;
     let ((samples, complete), ebpf, peak_memory) = (daemon.samples()?, meter.ebpf(), peak_memory.max(meter.memory()));
     let (cpu, seconds, mut again) = (meter.cpu()? - before + ebpf, seconds(meter)?, None);

@@ -120,6 +120,11 @@ impl Meter {
         Ok(number_after(&fs::read_to_string(self.cgroup.join(PROFILER).join("cpu.stat"))?, "usage_usec") / 1e6)
     }
 
+    /// The kernel's timing adds two readings of the clock to each run of a program, which a slowdown must not count.
+    pub fn stop_timing_ebpf(&self) -> Result<()> {
+        Ok(fs::write(STATS_SWITCH, "0")?)
+    }
+
     /// The seconds for which the running profiler's eBPF programs have run.
     pub fn ebpf(&self) -> f64 {
         self.sum_over_objects("prog_id:", "run_time_ns:") / 1e9

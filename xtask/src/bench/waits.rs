@@ -54,6 +54,7 @@ fn standing(meter: &Meter, profilerd: &Path, flags: &str, rounds: usize) -> Resu
 pub fn slowdown(profilerd: &Path, rounds: usize) -> Result<()> {
     let meter = Meter::new()?;
     meter.script(WORKLOAD, "sh workload prepare-waits").run()?;
+    meter.stop_timing_ebpf()?;
     println!("| Workload | % slower with off-CPU time | % slower under perf |\n| --- | --- | --- |");
     for name in WORKLOADS {
         let turns = (0..rounds * TURNS_PER_ROUND).map(|_| turn(&meter, profilerd, name)).collect::<Result<Vec<_>>>()?;
@@ -68,7 +69,7 @@ pub fn sleepers(profilerd: &Path, rounds: usize) -> Result<()> {
     meter.script(WORKLOAD, "sh workload prepare-waits").run()?;
     let mut sleepers = meter.script(WORKLOAD, &format!("exec ./waits deadlock {SLEEPERS}")).spawn()?;
     let (without, with) =
-        (standing(&meter, profilerd, "--types cpu", rounds)?, standing(&meter, profilerd, "", rounds)?);
+        (standing(&meter, profilerd, "", rounds)?, standing(&meter, profilerd, "--types wall", rounds)?);
     println!("| {SLEEPERS} sleeping threads | % of one core | MiB |\n| --- | --- | --- |");
     for (title, [cpu, memory]) in [("CPU time only", without), ("With off-CPU time", with)] {
         println!("| {title} | {cpu:.3} | {memory:.0} |");

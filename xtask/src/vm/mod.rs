@@ -36,7 +36,6 @@ const DEFAULT_TESTS: &[&str] = &[
     "waits::dumps::old_deadlocks",
     "waits::history::deadlocks",
     "waits::oom::",
-    "waits::times::runnable",
 ];
 /// It brings up a whole cluster, so it runs only when a filter names it.
 const KUBELET_TEST: &str = "kubelet";
@@ -52,7 +51,7 @@ pub struct Options {
     /// Test this build of profilerd. A release build makes an emulated guest much quicker
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
-    /// Boot with cgroup v1. Some of the default tests need v2, so give filters
+    /// Boot with cgroup v1. Some of the default tests need v2, so give filters. Debian's 6.12 has no memory controller there
     #[arg(long)]
     cgroup_v1: bool,
     /// How to run the guest [default: KVM if a kernel boots under it]

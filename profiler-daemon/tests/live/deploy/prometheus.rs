@@ -14,7 +14,7 @@ fn the_alerts_pass_their_tests() {
 #[test]
 fn prometheus_scrapes_the_daemon_and_answers_the_dashboards_queries() {
     let sandbox = Sandbox::new();
-    let daemon = sandbox.daemon(&[]);
+    let daemon = sandbox.daemon(&["--types=wall"]);
     let shipped = fs::read_to_string(format!("{DEPLOY}/prometheus/prometheus.yml")).unwrap();
     assert!(shipped.contains("127.0.0.1:7460"));
     let target = daemon.url.trim_start_matches("http://");

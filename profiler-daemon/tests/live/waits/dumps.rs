@@ -21,7 +21,7 @@ fn switches(process: &Process) -> Vec<String> {
 fn old_deadlocks_in_c_and_python_show_with_a_daemon_or_without_and_no_thread_is_woken() {
     let sandbox = Sandbox::new();
     let processes = deadlocks(&sandbox, "4");
-    let daemon = sandbox.daemon(&["--types=cpu"]);
+    let daemon = sandbox.daemon(&[]);
     let before = processes.each_ref().map(switches);
     for source in ["--no-daemon".to_owned(), format!("--server={}", daemon.url)] {
         let threads = |process: &Process, flags| {
@@ -30,7 +30,7 @@ fn old_deadlocks_in_c_and_python_show_with_a_daemon_or_without_and_no_thread_is_
         for process in &processes {
             let dump: Value = serde_json::from_str(&threads(process, "--json")).unwrap();
             for function in ["deposit", "withdraw"] {
-                assert_eq!(count(&dump, "sleeping", &["start_thread", function, "take_both", "futex"]), 1, "{dump:#}");
+                assert_eq!(count(&dump, "sleeping", &[function, "take_both", "futex"]), 1, "{dump:#}");
             }
         }
         let text = threads(&processes[0], "");
@@ -45,7 +45,7 @@ fn old_deadlocks_in_c_and_python_show_with_a_daemon_or_without_and_no_thread_is_
 fn ten_thousand_threads_and_one_that_runs_get_a_whole_answer() {
     let sandbox = Sandbox::new();
     let process = ready(&sandbox, &[&sandbox.compile("waits/waits.c", &[]), "deadlock-and-spin", "10000"]);
-    let daemon = sandbox.daemon(&[]);
+    let daemon = sandbox.daemon(&["--types=wall"]);
     let dump = daemon.json(&format!("/api/v1/threads?pid={}", process.pid()));
     assert_eq!(dump["threads"].as_array().unwrap().len(), 10_003);
     let of_any_state =

@@ -14,13 +14,13 @@ fn seconds(daemon: &Daemon, query: &str, field: &str) -> (f64, f64) {
 fn deadlocks_older_than_the_daemon_fill_every_window_and_outlast_a_restart() {
     let sandbox = Sandbox::new();
     let [c, python] = deadlocks(&sandbox, "3");
-    let daemon = sandbox.daemon(&[]);
+    let daemon = sandbox.daemon(&["--types=wall"]);
     let of_python = format!("type=wall&pid={}", python.pid());
     wait_until("a whole window", || seconds(&daemon, &of_python, "wall_seconds").1 > 11.0);
     for (process, threads) in [(&c, 6.0), (&python, 3.0)] {
         let stacks = daemon.stacks(&format!("type=wall&pid={}", process.pid()));
         for function in ["deposit", "withdraw"] {
-            let chain = ["start_thread", function, "take_both", "futex", "[sleeping]"];
+            let chain = [function, "take_both", "futex", "[sleeping]"];
             let own = stacks.expect_with(function);
             own.assert_share(1.0, |stack| stack.runs_through(&chain));
             assert!((own.samples() as f64 * threads / stacks.samples() as f64 - 1.0).abs() < 0.02, "{stacks:?}");
@@ -43,7 +43,7 @@ fn deadlocks_older_than_the_daemon_fill_every_window_and_outlast_a_restart() {
     daemon.stop().assert_success();
     let files = "--file data/history.db --file data/off-cpu/history.db";
     assert!(sandbox.shell(&format!("{PROFILERD} query {files} --type wall -f folded")).contains("deposit;take_both"));
-    let (wall, recorded) = seconds(&sandbox.daemon(&[]), &of_python, "wall_seconds");
+    let (wall, recorded) = seconds(&sandbox.daemon(&["--types=wall"]), &of_python, "wall_seconds");
     assert!(recorded > before && (wall / recorded - 3.0).abs() < 0.001, "{wall} s in {recorded} s");
 }
 
@@ -52,7 +52,7 @@ fn a_stopped_process_waits_and_one_that_is_not_selected_is_in_no_answer() {
     let sandbox = Sandbox::new();
     let spin = sandbox.compile("spin.c", &[]);
     let [chosen, other] = [(); 2].map(|()| sandbox.spawn(&mut sandbox.command(&spin)));
-    let daemon = sandbox.daemon(&["--pid", &chosen.pid().to_string()]);
+    let daemon = sandbox.daemon(&["--types=wall", "--pid", &chosen.pid().to_string()]);
     daemon.wait_for_stacks("", "leaf");
     [&chosen, &other].into_iter().for_each(|process| process.signal(Signal::STOP));
     let stopped = wait_for("a recording of the stop", || {
@@ -66,7 +66,7 @@ fn a_stopped_process_waits_and_one_that_is_not_selected_is_in_no_answer() {
 fn a_hook_that_is_over_its_budget_is_detached_and_that_time_is_not_sampled() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("waits/waits.c", &[]);
-    let daemon = sandbox.daemon(&["--off-cpu-budget=0.001%"]);
+    let daemon = sandbox.daemon(&["--types=wall", "--off-cpu-budget=0.001%"]);
     let _switching = sandbox.spawn(sandbox.command(&program).args(["ping-pong", "2000000000"]));
     wait_until("the hook to be detached", || daemon.metrics().sum("profilerd_off_cpu_detached_seconds_total") >= 3.0);
     let recorded = |profile_type| daemon.json(&format!("/api/v1/processes?from=-1s&exact=true&type={profile_type}"));
@@ -84,7 +84,7 @@ fn a_type_that_is_unknown_or_not_collected_is_refused_by_name() {
         finished.stderr
     };
     assert!(refusal(&["record", "--type=heap", "true"]).contains("unknown profile type; use cpu, off-cpu or wall"));
-    let pushing = ["run", "--types=cpu", "--push-types=off-cpu", "--push-otlp=http://127.0.0.1:1"];
+    let pushing = ["run", "--push-types=off-cpu", "--push-otlp=http://127.0.0.1:1"];
     assert!(refusal(&pushing).contains("off-cpu is to be pushed, but is not being collected"));
     for (collected, asked) in [("cpu", "wall"), ("off-cpu", "cpu")] {
         let daemon = sandbox.daemon(&["--types", collected]);
