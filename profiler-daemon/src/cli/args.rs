@@ -48,7 +48,7 @@ pub enum Command {
     /// Show which processes used the CPU, or waited, in a past range
     Top(Box<top::Top>),
     /// Show the state and the stack of every thread of a process, without stopping it
-    Threads(Box<threads::Threads>),
+    Threads(Box<Threads>),
     /// List the crashes that the daemon has seen, or show one
     Crashes(Box<crashes::Crashes>),
     /// Serve the web page over saved files: history.db, pprof or folded stacks
@@ -127,6 +127,14 @@ pub struct Run {
     pub push: Push,
     #[command(flatten)]
     pub sampling: Sampling,
+}
+
+#[derive(Args)]
+pub struct Threads {
+    #[command(flatten)]
+    pub request: threads::DumpRequest,
+    #[command(flatten, next_help_heading = "Without a daemon")]
+    pub kernel: Kernel,
 }
 
 #[derive(Args)]

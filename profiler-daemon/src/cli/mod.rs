@@ -15,6 +15,7 @@ mod run;
 mod sampling;
 mod saved;
 mod seccomp;
+mod threads;
 mod view;
 
 use std::ffi::OsString;
@@ -60,7 +61,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Check(arguments) => return check::check(&arguments),
         Command::Query(arguments) => client::query::query(*arguments)?,
         Command::Top(arguments) => client::top::top(*arguments)?,
-        Command::Threads(arguments) => client::threads::threads(*arguments)?,
+        Command::Threads(arguments) => threads::threads(*arguments)?,
         Command::Crashes(arguments) => client::crashes::crashes(*arguments)?,
         Command::View(arguments) => view::view(*arguments)?,
         // As with diff(1), 1 is for a difference and 2 for trouble.

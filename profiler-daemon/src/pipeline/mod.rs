@@ -4,7 +4,7 @@
 //! 1 to 10 s it hands a batch to the symbolization thread, which gives a slice to the [`Sink`].
 //!
 //! A sample passes through `sampling`, `scheduler` (and `jobs`, on a cache miss), `stacks`, `output`, `closed` and
-//! `symbolization`, in that order. `waits` has what only off-CPU time and thread dumps need.
+//! `symbolization`, in that order. `passes` and `waits` have what only off-CPU time and thread dumps need.
 
 mod budget;
 mod closed;
@@ -16,6 +16,7 @@ mod jobs;
 mod loaders;
 mod options;
 mod output;
+mod passes;
 #[cfg(any(test, feature = "bench"))]
 mod replay;
 mod sampling;

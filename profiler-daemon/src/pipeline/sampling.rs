@@ -14,9 +14,9 @@ use super::budget::{CpuBudget, MemoryBudget, Shares};
 use super::executor::Executor;
 use super::handle::{Handle, Message};
 use super::options::Options;
+use super::passes::{Dumps, FlushRequest, Progress, Sweeps};
 use super::scheduler::Scheduler;
 use super::self_sampling::SelfSampling;
-use super::waits::{Dumps, FlushRequest, Progress, Sweeps};
 use crate::capture::{Activity, Capture, Selection};
 
 /// The time between rounds while samples are coming. It bounds how late a hint or a look at generated code can be.

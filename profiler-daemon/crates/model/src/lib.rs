@@ -23,6 +23,7 @@ mod shrink;
 mod slice;
 mod stack_table;
 mod thinning;
+mod thread_state;
 mod threads;
 mod timed;
 
@@ -46,5 +47,6 @@ pub use series::{Count, Series, SeriesTable};
 pub use slice::{Slice, Stack, StackCount, WINDOW};
 pub use stack_table::{StackCopier, StackTable};
 pub use thinning::{RARE_FRAMES, Thinned, Thinning};
-pub use threads::{DumpedThread, ThreadDump, ThreadState, idle_notice};
+pub use thread_state::ThreadState;
+pub use threads::{DumpedThread, ThreadDump, idle_notice};
 pub use timed::{MAX_TIMED_SAMPLES, SampleTime, TimedSample};

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::threads::ThreadState;
+use super::thread_state::ThreadState;
 
 /// What kind of code a frame ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -97,6 +97,11 @@ impl Location {
     /// A frame that has nothing but a name.
     pub fn named(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
         Self { kind, module: None, offset: 0, lines: vec![Line::bare(name)] }
+    }
+
+    /// The frame in which an off-CPU stack ends, such as `[sleeping]`.
+    pub fn of_state(state: ThreadState) -> Self {
+        Self::named(FrameKind::Marker, format!("[{}]", state.as_str()))
     }
 
     /// Whether it is the last frame of an off-CPU stack.

@@ -147,7 +147,7 @@ fn print(mut source: impl io::Read) -> Result<()> {
 }
 
 /// A reader such as `head` may leave once it has had all that it wants.
-fn unless_closed(written: io::Result<()>) -> Result<()> {
+pub fn unless_closed(written: io::Result<()>) -> Result<()> {
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("the answer is incomplete"),
         _ => Ok(()),

@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn only_many_sleepers_with_few_ended_waits_put_a_sweep_off() {
-        let skips = |going_on, ended| {
+        let skips = |going_on: u64, ended: u64| {
             let mut cadence = Cadence::default();
             cadence.note_sweep(Pieces { swept: 70_000, ended: 50_000 });
             let swept = 70_000 + going_on;

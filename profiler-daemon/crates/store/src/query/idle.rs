@@ -7,10 +7,12 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use profiler_model::ProcessId;
+use profiler_model::{ProcessId, ProfileType};
+use rusqlite::Connection;
 
-use super::plan::{Plan, is_off_cpu};
-use crate::codec::{Owner, Role};
+use super::{Cancel, Selector};
+use crate::codec::{Owner, Role, type_of};
+use crate::db::catalog::Header;
 use crate::db::set_reader::SetReader;
 use crate::error::Result;
 
@@ -24,19 +26,19 @@ pub struct Idle {
 }
 
 impl Idle {
-    pub fn find(plan: &Plan<'_>) -> Result<Self> {
-        let windows = || plan.windows().filter(|window| is_off_cpu(window));
+    pub fn find(runs: &[(&Connection, Vec<Header>)], selector: &Selector, cancel: &Cancel) -> Result<Self> {
+        let windows = || runs.iter().flat_map(|(_, run)| run).filter(|window| is_off_cpu(window));
         let recorded: u64 = windows().map(|window| window.recorded.cast_unsigned()).sum();
         let has_times = windows().all(|window| window.has_times());
         let (mut by_tid, mut by_name) = (HashMap::<u32, u64>::default(), HashMap::<_, u64>::default());
         // A thread that never ran is in every window, so only those of the first are followed.
         let mut is_first = true;
-        for (db, windows) in &plan.runs {
+        for (db, windows) in runs {
             let mut reader = SetReader::new(db);
             for window in windows.iter().filter(|window| is_off_cpu(window) && window.recorded > 0) {
-                plan.cancel.check()?;
+                cancel.check()?;
                 let index = reader.index(window)?;
-                let selected = plan.select_rows(&index.rows);
+                let selected = selector.select_rows(&index.rows, |_| false);
                 if has_times {
                     let samples = reader.timed(window, &index)?;
                     let samples = samples.iter().filter(|sample| selected[sample.series as usize]);
@@ -48,7 +50,7 @@ impl Idle {
                 is_first = false;
             }
         }
-        by_tid.retain(|&tid, total| *total == recorded && plan.selector.matches_tid(tid));
+        by_tid.retain(|&tid, total| *total == recorded && selector.matches_tid(tid));
         by_name.retain(|_, total| total.is_multiple_of(recorded));
         let count = by_tid.len() as u64 + by_name.values().map(|total| total / recorded).sum::<u64>();
         Ok(Self { tids: by_tid.into_keys().collect(), names: by_name.into_keys().collect(), count })
@@ -58,6 +60,10 @@ impl Idle {
     pub fn has(&self, owner: &Owner) -> bool {
         !self.names.is_empty() && self.names.contains(&name(owner))
     }
+}
+
+pub fn is_off_cpu(window: &Header) -> bool {
+    type_of(window.profile_type) == ProfileType::OFF_CPU
 }
 
 fn name(owner: &Owner) -> (ProcessId, Arc<str>) {

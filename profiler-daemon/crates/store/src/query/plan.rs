@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use profiler_model::{Missing, ProfileType, TimedSample};
 use rusqlite::Connection;
 
-use super::idle::Idle;
+use super::idle::{Idle, is_off_cpu};
 use super::wall::Sampled;
 use super::{Cancel, Covering, Field, Query, Range, Selector, Snapshot};
 use crate::codec::{Index, Row, type_of};
@@ -121,10 +121,6 @@ impl Plan<'_> {
     }
 }
 
-pub fn is_off_cpu(window: &Header) -> bool {
-    type_of(window.profile_type) == ProfileType::OFF_CPU
-}
-
 /// Whether a part of the window lies outside `bounds`.
 fn cuts(bounds: (i64, i64), window: &Header) -> bool {
     window.bounds().0 < bounds.0 || window.bounds().1 > bounds.1
@@ -190,7 +186,7 @@ impl Snapshot {
             is_by_sample,
         };
         if query.hides_idle {
-            plan.idle = Idle::find(&plan)?;
+            plan.idle = Idle::find(&plan.runs, &plan.selector, plan.cancel)?;
         }
         if query.selector.has(Field::Tid) { plan.by_sample() } else { Ok(plan) }
     }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use profiler_model::{Count, Diagnosis, ProcessInfo};
 
-use super::plan::{Plan, is_off_cpu};
+use super::idle::is_off_cpu;
+use super::plan::Plan;
 use super::wall::scaled;
 use super::{Covering, Field, Query, Snapshot};
 use crate::codec::{Class, Owner, Role};

@@ -163,7 +163,8 @@ impl Ledger {
     /// Takes all time before `end` out of the intervals, as counts of a slice that begins at `start`.
     fn take_until(&mut self, start: u64, end: u64, wall_offset: i64, with_times: bool) -> Vec<StackCount> {
         let mut counts = HashMap::<_, (Arc<NamedStack>, StackCount)>::default();
-        let markers = HashMap::from_iter(ThreadState::WAITING.map(|state| (state, Arc::new(state.marker()))));
+        let markers =
+            HashMap::from_iter(ThreadState::WAITING.map(|state| (state, Arc::new(Location::of_state(state)))));
         for Interval { stack, tid, state, time } in self.intervals.iter_mut().filter(|it| it.time.start < end) {
             let (_, count) = counts.entry((Arc::as_ptr(stack).addr(), *state)).or_insert_with(|| {
                 let NamedStack { process, thread, frames, outcome } = &**stack;

@@ -8,32 +8,17 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 use profiler_common::wait::source;
-use profiler_model::ThreadDump;
 use profiler_support::clock::monotonic_nanos;
-use tokio::sync::oneshot;
 
-use super::pass::{PacedPass, Progress};
+use super::paced::{PacedPass, Progress};
 use crate::aggregate::UnnamedDump;
 use crate::capture::{Capture, MAX_RETAKES, Purpose};
 use crate::pipeline::scheduler::Scheduler;
+use crate::pipeline::waits::{DumpError, DumpReply};
 
 /// The pause between passes, and how long they go on. At the lowest rate, a running thread has a sample in that time.
 const PAUSE_NANOS: u64 = 20_000_000;
 const PATIENCE_NANOS: u64 = 1_000_000_000;
-
-/// Why there is no dump.
-#[derive(Debug, thiserror::Error)]
-pub enum DumpError {
-    /// The kernel has sent no thread.
-    #[error("process {0} is not selected for profiling, is a kernel thread, or has just ended")]
-    NotSelected(u32),
-    /// The iterator can't be run.
-    #[error("cannot dump threads: {0:#}")]
-    Kernel(anyhow::Error),
-}
-
-/// Where a dump is sent.
-pub type DumpReply = oneshot::Sender<Result<ThreadDump, DumpError>>;
 
 #[derive(Default)]
 pub struct Dumps {

@@ -6,13 +6,12 @@ use profiler_common::wait::source;
 use profiler_support::clock::monotonic_nanos;
 use tokio::sync::oneshot;
 
-use super::cadence::Cadence;
-use super::ledger::Swept;
-use super::pass::{PacedPass, Progress};
+use super::paced::{PacedPass, Progress};
 use crate::capture::{Capture, Purpose};
 use crate::pipeline::budget::{WaitBudget, WaitOrder};
 use crate::pipeline::options::OffCpu;
 use crate::pipeline::scheduler::Scheduler;
+use crate::pipeline::waits::{Cadence, Swept};
 
 /// A recording sweeps this often, so that a stack which needs a hint is taken again before the recording ends.
 const RECORDING_NANOS: u64 = 1_000_000_000;
