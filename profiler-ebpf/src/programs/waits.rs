@@ -163,7 +163,7 @@ fn switch_in(task: TypedTask, time: u64, control: &WaitControl) -> bool {
     describe_wait(slot::WAKING, waiter, since, time, length);
     // A sampled short wait keeps its shares. Periods are some seconds at most, so this does not overflow.
     work.wait.runnable =
-        if is_exact { work.wait.runnable } else { (work.wait.runnable << 16) / length.max(1) * nanos >> 16 };
+        if is_exact { work.wait.runnable } else { ((work.wait.runnable << 16) / length.max(1) * nanos) >> 16 };
     (work.wait.nanos, work.wait.source) = (nanos, source::WAKE);
     true
 }
@@ -176,10 +176,10 @@ fn switch_in(task: TypedTask, time: u64, control: &WaitControl) -> bool {
 fn draw_sample(waiter: &mut Waiter, length: u64, period: u64) -> u64 {
     // SAFETY: the helper has no arguments.
     let random = u64::from(unsafe { helpers::bpf_get_prandom_u32() });
-    let gap = period + (period * (random & 0xffff) >> 18);
+    let gap = period + ((period * (random & 0xffff)) >> 18);
     if waiter.weight == 0 {
         // A thread starts anywhere in a gap, so that short-lived ones are sampled without bias.
-        (waiter.weight, waiter.credit) = (gap, gap * (random >> 16) >> 16);
+        (waiter.weight, waiter.credit) = (gap, (gap * (random >> 16)) >> 16);
         if length < waiter.credit {
             waiter.credit -= length;
             return 0;
