@@ -16,7 +16,10 @@ fn trace(innermost_first: &[(u64, Position)]) -> Trace {
 
 /// The stack from its root. An address in a file is written `@address`, and one in the kernel `k:address`.
 fn resolve(files: Arc<Files>, space: &AddressSpace, trace: &Trace, kernel_frames: &[u64]) -> Vec<String> {
-    let (sample, mut batch) = (Sample { kernel_frames: kernel_frames.into(), ..Sample::default() }, Batch::default());
+    let (mut sample, mut batch) =
+        (Sample { kernel_frames: kernel_frames.into(), ..Sample::default() }, Batch::default());
+    // As the timer gives it. The stack of a wait has none, and begins with a return address.
+    sample.head.kernel_pc = kernel_frames.first().copied().unwrap_or(0);
     let interpreted = &Default::default();
     let unwound = Unwound { sample: &sample, frames: &trace.frames, trace, space, runtimes: None, interpreted };
     let stack = Resolver::new(files).resolve(&mut batch, unwound).to_vec();

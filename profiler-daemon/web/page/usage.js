@@ -56,7 +56,7 @@ export class Usage {
       rows: rows(ranking, field),
       columns: columns(secondsOf(ranking.total), field, colourOf),
       truncated: ranking.truncated,
-      sort: ["Name", "Complete", "Named"].find((title) => title === view().get("sort")) ?? words().label,
+      sort: view().get("sort") ?? words().label,
       onSort: (sort) => update({ sort }, { detail: true }),
       isChosen: (row) => chosen.includes(row.key),
       onChoose: ({ key }, event) => {
