@@ -14,7 +14,8 @@ fn seconds(daemon: &Daemon, query: &str, field: &str) -> (f64, f64) {
 fn deadlocks_older_than_the_daemon_fill_every_window_and_outlast_a_restart() {
     let sandbox = Sandbox::new();
     let [c, python] = deadlocks(&sandbox, "3");
-    let daemon = sandbox.daemon(&["--types=wall"]);
+    // Totals are right to within a period, which on an emulated CPU the budget would make seconds long.
+    let daemon = sandbox.daemon(&["--types=wall", "--off-cpu-budget=off"]);
     let of_python = format!("type=wall&pid={}", python.pid());
     wait_until("a whole window", || seconds(&daemon, &of_python, "wall_seconds").1 > 11.0);
     for (process, threads) in [(&c, 6.0), (&python, 3.0)] {
