@@ -86,6 +86,9 @@ impl Resolver {
                 MixedFrame::Native(frame) => frame,
                 MixedFrame::Interpreted(location) => return self.stack.push(batch.named_frame(location)),
             };
+            if let Some(location) = unwound.trace.name_of(frame) {
+                return self.stack.push(batch.named_frame(location));
+            }
             let address = frame.address();
             last = last.filter(|(mapping, _)| (mapping.start..mapping.end).contains(&address));
             last = last.or_else(|| unwound.space.find(address).map(|mapping| (mapping, mapping.content())));

@@ -10,7 +10,7 @@ use super::*;
 use crate::process::{AddressSpace, Content, Files, ProcessLocator};
 
 fn trace(innermost_first: &[(u64, Position)]) -> Trace {
-    let frames = innermost_first.iter().map(|&(pc, position)| Frame { pc, sp: 0, position });
+    let frames = innermost_first.iter().map(|&(pc, position)| Frame::new(pc, 0, position));
     Trace { frames: frames.collect(), ..Trace::default() }
 }
 

@@ -1,12 +1,13 @@
 //! What a loader thread does for a process: all the I/O that its waiting samples need, in one go.
 
+use std::cell::LazyCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use profiler_common::Task;
 use profiler_model::Sample;
 use profiler_runtimes::ProcessRuntimes;
-use profiler_unwind::{Trace, UnwindCache};
+use profiler_unwind::{JitUnwinder, Trace, UnwindCache};
 
 use crate::process::{
     Access, AddressSpace, Files, Handle, LiveProcess, Mapping, ProcSnapshot, ProcessKey, ProcessLocator, ProcessTarget,
@@ -42,12 +43,16 @@ pub struct RuntimeLoad {
 }
 
 impl RuntimeLoad {
+    fn unwinders<'a>(&'a self, process: &'a LiveProcess<'_>) -> Vec<Box<dyn JitUnwinder + 'a>> {
+        process.open_runtime_libraries();
+        self.runtimes.unwinders(process, &*self.space)
+    }
+
     /// `fresh` are the traces that the job has just made.
-    fn run(&self, files: &Files, fresh: &[Trace]) {
+    fn run(&self, process: &LiveProcess<'_>, fresh: &[Trace]) {
         let traces = || self.waiting.iter().map(|trace| &**trace).chain(fresh).filter(|it| it.has_generated_code);
         if self.is_required || traces().next().is_some() {
-            let process = LiveProcess::new(&self.task, &self.space, files);
-            self.runtimes.load(&process, &*self.space, traces().flat_map(|trace| &trace.frames));
+            self.runtimes.load(process, &*self.space, traces().flat_map(|trace| &trace.frames));
         }
     }
 }
@@ -112,15 +117,17 @@ impl Job {
         }
         let proc_snapshot = self.scope.map(|scope| ProcSnapshot::take(&self.locator, scope));
         let pins = self.unopened.iter().filter_map(|mapping| files.open(mapping, &self.locator)).collect();
+        let load = self.runtime_load.as_ref().map(|load| (load, LiveProcess::new(&load.task, &load.space, files)));
+        let jits = LazyCell::new(|| load.as_ref().map(|(load, process)| load.unwinders(process)).unwrap_or_default());
         let traces: Vec<_> = (self.samples.iter())
             .map(|(sample, space)| {
                 let mut trace = Trace::default();
-                unwind(unwind_cache, space, sample, Access::Read(files), &mut trace);
+                unwind(unwind_cache, space, sample, Access::Read(files, &jits), &mut trace);
                 trace
             })
             .collect();
-        if let Some(load) = &self.runtime_load {
-            load.run(files, &traces);
+        if let Some((load, process)) = &load {
+            load.run(process, &traces);
         }
         let has_new_files = proc_snapshot.is_some() || !self.unopened.is_empty() || files.identified() != identified;
         JobResult { id: self.id, proc_snapshot, traces, has_new_files, _pins: pins }

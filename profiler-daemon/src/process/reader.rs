@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 
 use profiler_binary::ReadAt;
 use profiler_common::Task;
-use profiler_runtimes::{MappedBinary, Mappings, OpenFile, ProcessReader, Region};
+use profiler_runtimes::{MappedBinary, Mappings, OpenFile, ProcessReader, Region, is_runtime_library};
 use profiler_support::clock::{clock_offset, monotonic_nanos};
 
 use super::files::Files;
@@ -56,6 +56,15 @@ impl<'a> LiveProcess<'a> {
         Self { task, space, files, memory: OnceCell::new() }
     }
 
+    /// Opens the libraries in which runtimes are detected, since no frame in them may have been seen yet.
+    pub fn open_runtime_libraries(&self) {
+        for mapping in self.space.iter().take(MAX_MAPPINGS_SEARCHED) {
+            if matches!(mapping.content(), Content::Unopened(file) if is_runtime_library(file.name())) {
+                self.files.open(mapping, &self.locator());
+            }
+        }
+    }
+
     fn locator(&self) -> ProcessLocator {
         self.task.into()
     }
@@ -91,6 +100,10 @@ impl ProcessReader for LiveProcess<'_> {
         };
         let mapping = self.space.iter().take(MAX_MAPPINGS_SEARCHED).find(is_own)?;
         with_status(self.files.open_any(mapping, &self.locator())?)
+    }
+
+    fn is_code(&self, address: u64) -> bool {
+        self.space.find(address).is_some()
     }
 
     fn memory(&self) -> Option<&dyn ReadAt> {

@@ -1,6 +1,6 @@
 //! A process's mappings, files and memory, as the unwinder asks for them.
 
-use std::cell::OnceCell;
+use std::cell::{LazyCell, OnceCell};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use profiler_binary::FrameTable;
 use profiler_binary::debug_file::Search;
 use profiler_common::Task;
-use profiler_unwind::{CodeFile, FileMapping, Obstacle, Origin, Source, Target, Text};
+use profiler_unwind::{CodeFile, FileMapping, JitUnwinder, Obstacle, Origin, Source, Target, Text};
 
 use super::descriptors::Handle;
 use super::files::Files;
@@ -25,7 +25,19 @@ pub enum Access<'a> {
     /// Go on without it.
     GiveUp,
     /// Read it, which can block.
-    Read(&'a Files),
+    Read(&'a Files, &'a dyn Jits),
+}
+
+/// The unwinders of a process's runtimes, which are made when generated code is first met.
+pub trait Jits {
+    /// The one that owns the code at `address`.
+    fn owner(&self, address: u64) -> Option<&dyn JitUnwinder>;
+}
+
+impl<'a, F: FnOnce() -> Vec<Box<dyn JitUnwinder + 'a>>> Jits for LazyCell<Vec<Box<dyn JitUnwinder + 'a>>, F> {
+    fn owner(&self, address: u64) -> Option<&dyn JitUnwinder> {
+        self.iter().find(|jit| jit.owns(address)).map(|jit| &**jit as _)
+    }
 }
 
 /// `/proc/PID/mem`, unless the process has gone.
@@ -65,7 +77,7 @@ impl<'a> ProcessTarget<'a> {
         match self.access {
             Access::Cached => Err(Obstacle::Pending),
             Access::GiveUp => Ok(None),
-            Access::Read(files) => Ok(Some(files)),
+            Access::Read(files, _) => Ok(Some(files)),
         }
     }
 
@@ -86,7 +98,7 @@ fn file_mapping(mapping: &Mapping, loaded: &Loaded, bias: u64) -> FileMapping {
 impl Target for ProcessTarget<'_> {
     fn source(&mut self, address: u64) -> Result<Source, Obstacle> {
         let mapping = self.mapping(address)?;
-        if let (Access::Read(files), Content::Unopened(_)) = (self.access, mapping.content()) {
+        if let (Access::Read(files, _), Content::Unopened(_)) = (self.access, mapping.content()) {
             files.open(mapping, &self.task.into());
         }
         match (mapping.content(), self.access) {
@@ -131,5 +143,9 @@ impl Target for ProcessTarget<'_> {
     fn memory(&self) -> Result<Option<&dyn Text>, Obstacle> {
         let open = || Memory(ProcessLocator::from(self.task).open_memory());
         Ok(self.files()?.map(|_| self.memory.get_or_init(open) as &dyn Text))
+    }
+
+    fn jit(&self, address: u64) -> Option<&dyn JitUnwinder> {
+        if let Access::Read(_, jits) = self.access { jits.owner(address) } else { None }
     }
 }

@@ -33,6 +33,7 @@ const LEGEND = [
   ["inlined", "Inlined"],
   ["kernel", "Kernel"],
   ["python", "Python"],
+  ["java", "Java"],
   ["interpreter", "Interpreter"],
   ["jit", "JIT"],
   ["state", "State"],

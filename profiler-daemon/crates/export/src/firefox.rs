@@ -33,7 +33,7 @@ fn category(kind: FrameKind) -> usize {
         FrameKind::Native => 1,
         FrameKind::Kernel => 2,
         FrameKind::Interpreter => 3,
-        FrameKind::Python => 4,
+        FrameKind::Python | FrameKind::Java => 4,
         FrameKind::Jit => 5,
     }
 }
@@ -256,7 +256,7 @@ impl<'a> Tables<'a> {
     fn push(&mut self, caller: Option<usize>, location: &'a Location) -> Option<usize> {
         let module =
             location.module.as_ref().map(|module| self.modules.intern(self.strings.intern(module.file_name())));
-        let is_script = matches!(location.kind, FrameKind::Python | FrameKind::Jit);
+        let is_script = location.kind.is_managed();
         location.lines.iter().enumerate().fold(caller, |caller, (inline_depth, line)| {
             let name = self.strings.intern(&line.function);
             let file = line.file.as_deref().map(|file| self.strings.intern(file));

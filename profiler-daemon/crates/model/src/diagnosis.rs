@@ -87,19 +87,18 @@ impl Diagnosis {
     }
 }
 
-const ADD_TABLES: &str = "build it with -fasynchronous-unwind-tables, and its assembly with CFI directives";
+const INFERRED: &str = "Callers had to be searched for: build code that has no unwind tables with \
+    -fasynchronous-unwind-tables, and its assembly with CFI directives. A `[gap]` in a virtual thread has no cure";
 
 impl Cause {
     fn advice(&self, runtime_hint: Option<&str>) -> String {
         match self {
-            Self::Inferred => format!("Callers had to be searched for in code without unwind tables: {ADD_TABLES}"),
+            Self::Inferred => INFERRED.into(),
             Self::Truncated(None) => "Stacks are truncated: their `[truncated: ...]` roots say why".into(),
             Self::Truncated(Some(reason)) => format!("Stacks are truncated ({}): {}", reason.as_str(), cure(*reason)),
             Self::Unnamed(Unnamed::File(module)) => debug_file_advice(module),
             Self::Unnamed(Unnamed::Generated) => runtime_hint
-                .unwrap_or(
-                    "Some generated code is not in its perf map: for a JVM, run `jcmd PID Compiler.perfmap` again",
-                )
+                .unwrap_or("Some generated code is not in its perf map: have its runtime write that again")
                 .into(),
             Self::Unnamed(Unnamed::Kernel) => {
                 "Kernel frames are unnamed: give profilerd CAP_SYSLOG, and set kernel.kptr_restrict below 2".into()
@@ -140,6 +139,9 @@ fn cure(reason: Truncation) -> &'static str {
         Truncation::InterpreterUndetected => "the interpreter was new, so run it again or for longer",
         Truncation::InterpreterVersion => "run a version of the interpreter that profilerd supports",
         Truncation::InterpreterState => "the interpreter was starting, ending or swapped out, so run it for longer",
+        Truncation::JitState => {
+            "the runtime was freeing its code or ending, so enlarge its code cache or run it for longer"
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub enum FrameKind {
     Kernel,
     /// A Python function.
     Python,
+    /// A method on the JVM, whichever tier ran it.
+    Java,
     /// Machine code that was generated at run time.
     Jit,
     /// No code, but a statement about the stack: `[gap]`, `[truncated: reason]`, or a state such as `[sleeping]`.
@@ -23,6 +25,20 @@ pub enum FrameKind {
 }
 
 impl FrameKind {
+    /// The language, if its runtime has named the frame as a function of the program's source.
+    pub fn language(self) -> Option<&'static str> {
+        match self {
+            Self::Python => Some("python"),
+            Self::Java => Some("java"),
+            Self::Native | Self::Interpreter | Self::Kernel | Self::Jit | Self::Marker => None,
+        }
+    }
+
+    /// Whether it is a language's frame, or generated code.
+    pub fn is_managed(self) -> bool {
+        self == Self::Jit || self.language().is_some()
+    }
+
     /// The kind of a frame of which only the name is known.
     pub fn of_plain_name(name: &str) -> Self {
         let is_marker = name.starts_with("[truncated")

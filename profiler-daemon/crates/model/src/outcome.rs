@@ -5,7 +5,7 @@
 pub enum Outcome {
     /// A known root was reached.
     Complete,
-    /// A known root was reached by way of a search of the stack.
+    /// A known root was reached by way of a search of the stack, or across a `[gap]`.
     Inferred,
     /// The outer frames are missing, or an interpreter's. The stack's first frame is a marker that gives the [`Truncation`].
     Truncated,
@@ -52,11 +52,13 @@ pub enum Truncation {
     InterpreterVersion,
     /// Its interpreter's own record of its frames is absent, half built, or lacks some.
     InterpreterState,
+    /// A JIT's frame is half built, or its code was gone by the time that it was read.
+    JitState,
 }
 
 impl Truncation {
     /// Every reason.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Budget,
         Self::Snapshot,
         Self::AbsentPage,
@@ -69,6 +71,7 @@ impl Truncation {
         Self::InterpreterUndetected,
         Self::InterpreterVersion,
         Self::InterpreterState,
+        Self::JitState,
     ];
 
     /// The reason that [`Self::as_str`] gives this name.
@@ -101,6 +104,7 @@ impl Truncation {
             Self::InterpreterUndetected => "interpreter-undetected",
             Self::InterpreterVersion => "interpreter-version",
             Self::InterpreterState => "interpreter-state",
+            Self::JitState => "jit-state",
         }
     }
 }

@@ -3,10 +3,11 @@
 use crate::mappings::Mappings;
 
 /// The prefixes of a runtime's file names, and the advice for it. A runtime that embeds another comes first.
-const ADVICE: [(&[&str], &str); 7] = [
+const ADVICE: [(&[&str], &str); 8] = [
+    (&["libj9vm"], "Java frames have no names: profilerd can't read OpenJ9, but takes the perf map of -Xjit:perfTool"),
     (
         &["libjvm.so"],
-        "Java frames have no names: start the JVM with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` now",
+        "Java frames have no names: profilerd can't read this version of the JVM, but takes the perf map of `jcmd PID Compiler.perfmap`",
     ),
     (&["libcoreclr.so", "libclrjit.so"], ".NET frames have no names: set DOTNET_PerfMapEnabled=1"),
     (

@@ -4,18 +4,19 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashSet;
 use profiler_model::{FrameKind, Location};
-use profiler_unwind::Frame;
+use profiler_unwind::{Frame, JitUnwinder};
 
 use crate::interpreter::InterpretedStack;
 use crate::mappings::{Mappings, Region};
-use crate::perf;
 use crate::plugin::{ProcessReader, ProcessState};
 use crate::registry::RUNTIMES;
+use crate::{hotspot, perf};
 
 /// The frame of generated code that has no name. The first call also declares the metrics of such names.
 pub fn unnamed_jit_frame() -> &'static Arc<Location> {
     static UNNAMED: LazyLock<Arc<Location>> = LazyLock::new(|| {
         perf::declare_metrics();
+        hotspot::declare_metrics();
         Arc::new(Location::named(FrameKind::Jit, "[jit]"))
     });
     &UNNAMED
@@ -46,6 +47,16 @@ impl ProcessRuntimes {
         }
     }
 
+    /// The unwinders for samples that were all taken before this call. It can block, and so can they.
+    pub fn unwinders<'a>(
+        &'a self,
+        process: &'a dyn ProcessReader,
+        mappings: &impl Mappings,
+    ) -> Vec<Box<dyn JitUnwinder + 'a>> {
+        self.attach(mappings);
+        self.states().filter_map(|state| state.unwinder(process)).collect()
+    }
+
     /// Makes the states that are missing. A runtime's library may be mapped, or opened, at any time.
     fn attach(&self, mappings: &impl Mappings) {
         let fill = |index: usize, attach: &dyn Fn() -> Option<Box<dyn ProcessState>>| {
@@ -73,7 +84,7 @@ impl ProcessRuntimes {
         }
     }
 
-    /// Whether [`Self::load`] has ever been called.
+    /// Whether a loader has ever looked at its generated code.
     pub fn is_attached(&self) -> bool {
         self.states().next().is_some()
     }
@@ -103,6 +114,7 @@ impl ProcessRuntimes {
         let mut caller_is_interpreter = is_interpreting;
         native.iter().rev().any(|frame| match mappings.region(frame.address()) {
             None => false,
+            Some(_) if frame.name.is_some() => false,
             Some((_, Region::Generated)) => !caller_is_interpreter && self.name(frame.address(), time).is_none(),
             Some((_, region)) => {
                 caller_is_interpreter = is_interpreting && region.interpreter().is_some();

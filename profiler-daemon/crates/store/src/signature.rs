@@ -58,7 +58,7 @@ struct Function<'a> {
 impl<'a> Function<'a> {
     /// Whether it is the program's own, in a language that a runtime interprets or compiles.
     fn is_managed(self) -> bool {
-        matches!(self.location.kind, FrameKind::Python | FrameKind::Jit) && !self.line.function.starts_with('[')
+        self.location.kind.is_managed() && !self.line.function.starts_with('[')
     }
 
     /// The name of a managed function's file, since every script has a `<module>` and most a `main`. A name such as

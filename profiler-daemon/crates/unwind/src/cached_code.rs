@@ -1,11 +1,12 @@
 //! Answers the walk's questions for one sample: from the caches, or else by reading the target's code.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::arch::Arch;
 use crate::code::{Breaks, Code, Obstacle};
 use crate::compact::CompactRule;
 use crate::instructions::{Call, Reach, Text};
+use crate::jit::JitUnwinder;
 use crate::learn;
 use crate::pc_info::{Exit, Origin, PcInfo};
 use crate::target::{FileMapping, Source, Target};
@@ -15,6 +16,10 @@ use crate::unwind_cache::{MemoryPcInfo, UnwindCache};
 
 /// How long generated code at a return address is trusted to be the same. A wrong rule fails its checks meanwhile.
 const GENERATED_NANOS: u64 = 5_000_000_000;
+
+/// All that the walk itself knows of an address which a runtime owns.
+static MANAGED: LazyLock<Arc<PcInfo>> =
+    LazyLock::new(|| Arc::new(PcInfo { origin: Origin::Managed, call: Call::Unknown, ..PcInfo::default() }));
 
 /// A process's code at the time of one sample.
 pub struct CachedCode<'a, T> {
@@ -91,6 +96,7 @@ impl<T: Target> Code for CachedCode<'_, T> {
         let (arch, cache, inside) = (self.arch(), self.cache, self.inside(pc, position));
         let key = match self.target.source(inside)? {
             Source::File(mapping) => (mapping.binary, pc.wrapping_sub(mapping.bias), position),
+            Source::Memory(Origin::Generated) if self.target.jit(pc).is_some() => return Ok(MANAGED.clone()),
             Source::Memory(origin) => return self.info_in_memory(pc, position, origin),
         };
         if let Some((info, _)) = cache.in_files.lock().get(&key) {
@@ -160,6 +166,10 @@ impl<T: Target> Code for CachedCode<'_, T> {
         };
         self.cache.proofs.lock().insert(key, reach.clone());
         Ok(reach)
+    }
+
+    fn jit(&self, pc: u64) -> Option<&dyn JitUnwinder> {
+        self.target.jit(pc)
     }
 
     fn breaks(&mut self) -> Option<Breaks> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::compact::CompactRule;
 use crate::instructions::Reach;
+use crate::jit::JitUnwinder;
 use crate::pc_info::{Exit, PcInfo};
 use crate::trace::Position;
 
@@ -39,6 +40,10 @@ pub trait Code {
     fn exits<'a>(&mut self, pc: u64, position: Position, info: &'a PcInfo) -> Result<&'a [Exit], Obstacle>;
     /// Follows the instructions from the start of a function to `pc`.
     fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle>;
+    /// The runtime that owns the generated code at `pc`.
+    fn jit(&self, _pc: u64) -> Option<&dyn JitUnwinder> {
+        None
+    }
     /// What this process's earlier stacks have shown, if anything.
     fn breaks(&mut self) -> Option<Breaks>;
     /// Replaces that.

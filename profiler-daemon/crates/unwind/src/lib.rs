@@ -13,6 +13,7 @@ mod dwarf;
 mod expression;
 mod hints;
 mod instructions;
+mod jit;
 mod leaf_rules;
 mod learn;
 mod memory;
@@ -34,13 +35,16 @@ pub use arch::Arch;
 pub use code::Obstacle;
 pub use hints::{Advice, SnapshotHints};
 pub use instructions::{Role, Text};
+pub use jit::{JitExit, JitUnwinder};
 #[cfg(feature = "fuzzing")]
 pub use native::fuzz;
 pub use pc_info::Origin;
 use profiler_model::Sample;
+pub use registers::Registers;
 pub use rule::Rule;
 pub use target::{CodeFile, FileMapping, RuntimeFrame, RuntimeRules, Source, Target};
-pub use trace::{Frame, Position, Trace};
+pub use thread::Thread;
+pub use trace::{Frame, NameId, Position, Trace};
 pub use unwind_cache::UnwindCache;
 pub use walk::Pending;
 /// The architecture of this host's samples.

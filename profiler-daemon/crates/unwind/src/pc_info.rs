@@ -15,6 +15,8 @@ pub enum Origin {
     Runtime,
     /// The process's memory, where they were generated.
     Generated,
+    /// Code that a [`JitUnwinder`](crate::JitUnwinder) owns. Its bytes are not read.
+    Managed,
     /// The process's memory, since the file could not be read.
     Unreadable,
     /// Nowhere: there was no time to read them.

@@ -32,11 +32,13 @@ impl Registers {
         registers
     }
 
+    /// It is `None` if the register is lost.
     #[inline]
     pub fn get(&self, register: Register) -> Option<u64> {
         self.values.get(usize::from(register.0)).copied().filter(|_| self.known >> register.0 & 1 != 0)
     }
 
+    /// `None` marks the register as lost.
     #[inline]
     pub fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register.0)) {
@@ -47,27 +49,29 @@ impl Registers {
 
     /// Whether no frame can do without this one.
     #[inline]
-    pub fn is_essential(&self, register: Register) -> bool {
+    pub(crate) fn is_essential(&self, register: Register) -> bool {
         register == self.pc || register == self.sp
     }
 
+    /// The program counter.
     #[inline]
     pub fn pc(&self) -> u64 {
         self.values[usize::from(self.pc.0)]
     }
 
+    /// The stack pointer.
     #[inline]
     pub fn sp(&self) -> u64 {
         self.values[usize::from(self.sp.0)]
     }
 
     #[inline]
-    pub fn set_sp(&mut self, sp: u64) {
+    pub(crate) fn set_sp(&mut self, sp: u64) {
         self.set(self.sp, Some(sp));
     }
 
     #[inline]
-    pub fn set_pc(&mut self, pc: u64) {
+    pub(crate) fn set_pc(&mut self, pc: u64) {
         self.set(self.pc, Some(pc));
     }
 }

@@ -8,6 +8,7 @@ use profiler_model::ElfAddress;
 use crate::arch::Arch;
 use crate::code::Obstacle;
 use crate::instructions::{Role, Text};
+use crate::jit::JitUnwinder;
 use crate::pc_info::Origin;
 use crate::rule::Rule;
 use crate::trace::Position;
@@ -44,6 +45,10 @@ pub trait Target {
     fn read_file<T>(&mut self, address: u64, read: impl FnOnce(&CodeFile<'_>) -> T) -> Result<Option<T>, Obstacle>;
     /// The process's memory, by runtime addresses. Once the process has gone, no byte can be read of it.
     fn memory(&self) -> Result<Option<&dyn Text>, Obstacle>;
+    /// The runtime that owns the generated code at `address`. Only a target that may do I/O has one.
+    fn jit(&self, _address: u64) -> Option<&dyn JitUnwinder> {
+        None
+    }
 }
 
 /// An open ELF file.

@@ -18,9 +18,11 @@ pub enum Mode {
 
 /// A thread at one instant.
 pub struct Thread<'a> {
+    /// Its architecture.
     pub arch: &'static Arch,
     /// Its stacks. The walk takes no register from there, since those are in the form of the host that sampled.
     pub sample: &'a Sample,
+    /// Its registers.
     pub registers: Registers,
-    pub mode: Mode,
+    pub(crate) mode: Mode,
 }

@@ -1,7 +1,10 @@
 //! The result of a walk.
 
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
 use profiler_common::{Skip, StackSwitch};
-use profiler_model::{Outcome, Truncation};
+use profiler_model::{Location, Outcome, Truncation};
 
 /// Locals of at least this size are worth leaving out of the next snapshots.
 pub const HUGE_FRAME: u64 = 16 * 1024;
@@ -19,6 +22,10 @@ pub enum Position {
     Gap,
 }
 
+/// A name in a [`Trace`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NameId(NonZeroU32);
+
 /// One frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame {
@@ -28,9 +35,19 @@ pub struct Frame {
     pub sp: u64,
     /// What `pc` is.
     pub position: Position,
+    /// What its runtime has called it. Inlined calls are frames too, with the same `pc` and `sp`.
+    pub name: Option<NameId>,
 }
 
 impl Frame {
+    /// The placeholder for missing frames.
+    pub const GAP: Self = Self::new(0, 0, Position::Gap);
+
+    /// A frame that has no name yet.
+    pub const fn new(pc: u64, sp: u64, position: Position) -> Self {
+        Self { pc, sp, position, name: None }
+    }
+
     /// An address within the instruction that the frame is at. A call can be the last in its function.
     pub fn address(&self) -> u64 {
         self.pc.wrapping_sub((self.position == Position::Return).into())
@@ -55,9 +72,9 @@ pub struct Trace {
     pub frames: Vec<Frame>,
     /// Why the root was not reached, if it was not.
     pub truncation: Option<Truncation>,
-    /// Whether a frame was found by searching the stack.
+    /// Whether a frame was found by searching the stack, or beyond a gap.
     pub searched: bool,
-    /// Whether a frame is in code that was generated at run time.
+    /// Whether a frame is in code that was generated at run time, and has no name yet.
     pub has_generated_code: bool,
     /// Whether an address that had to be code was in no known mapping.
     pub has_unknown_code: bool,
@@ -67,9 +84,22 @@ pub struct Trace {
     pub root_size: u64,
     /// Where the snapshot fell short.
     pub missing: Option<Missing>,
+    /// What the frames' [`NameId`]s stand for.
+    pub names: Vec<Arc<Location>>,
 }
 
 impl Trace {
+    /// Adds a frame that has its name.
+    pub fn push_named(&mut self, frame: Frame, name: &Arc<Location>) {
+        self.names.push(name.clone());
+        self.frames.push(Frame { name: NonZeroU32::new(self.names.len() as u32).map(NameId), ..frame });
+    }
+
+    /// The name of one of its frames, if it was added with one.
+    pub fn name_of(&self, frame: &Frame) -> Option<&Arc<Location>> {
+        self.names.get(frame.name?.0.get() as usize - 1)
+    }
+
     /// The verdict.
     pub fn outcome(&self) -> Outcome {
         match (self.truncation, self.searched) {

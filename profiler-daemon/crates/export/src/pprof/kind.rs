@@ -3,13 +3,14 @@
 use profiler_model::{FrameKind, Location};
 
 /// A kind's number in [`super::proto::Location::kind`] is its position here, plus 1.
-const KINDS: [FrameKind; 6] = [
+const KINDS: [FrameKind; 7] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
     FrameKind::Python,
     FrameKind::Jit,
     FrameKind::Marker,
+    FrameKind::Java,
 ];
 
 fn infer(location: &Location) -> FrameKind {

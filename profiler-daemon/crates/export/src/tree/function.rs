@@ -16,6 +16,7 @@ pub enum Style {
     Interpreter,
     Kernel,
     Python,
+    Java,
     Jit,
     Marker,
     /// The last frame of an off-CPU stack.
@@ -31,6 +32,7 @@ impl Style {
             FrameKind::Interpreter => Self::Interpreter,
             FrameKind::Kernel => Self::Kernel,
             FrameKind::Python => Self::Python,
+            FrameKind::Java => Self::Java,
             FrameKind::Jit => Self::Jit,
             FrameKind::Marker if location.is_state() => Self::State,
             FrameKind::Marker => Self::Marker,
@@ -46,6 +48,7 @@ impl Style {
             Self::Interpreter => "interpreter",
             Self::Kernel => "kernel",
             Self::Python => "python",
+            Self::Java => "java",
             Self::Jit => "jit",
             Self::Marker => "marker",
             Self::State => "state",

@@ -3,117 +3,137 @@
 //! The cache is a few `CodeHeap`s, each divided into segments. A block is a run of segments: a `HeapBlock` header and then
 //! a `CodeBlob`. The segment map has a byte for each segment: 0 at a block's start, and otherwise a distance to go back.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use profiler_support::cache::Cache;
-
-use super::memory::Memory;
-use super::method::{Method, MethodLayout};
+use super::memory::{Field, Memory};
 use super::vm_structs::VmStructs;
 
 /// A segmented code cache has three.
 const MAX_HEAPS: u64 = 8;
 /// In the segment map: a segment that has never been allocated.
-const UNUSED_SEGMENT: u64 = 0xff;
-/// A hop goes back by up to 254 segments of 64 bytes or more, but by fewer where free blocks were merged.
+const UNUSED_SEGMENT: u8 = 0xff;
+/// A hop goes back by up to 254 segments, but by fewer where free blocks were merged.
 const MAX_HOPS: usize = 4096;
-const MAX_METHODS: usize = 4096;
+/// The part of the segment map that one read takes.
+const MAP_WINDOW: u64 = 512;
 
-pub enum Blob {
-    /// An `nmethod`: compiled Java, or the wrapper of a native method.
-    Method(Arc<Method>),
-    /// The interpreter, an adapter or another stub.
-    Stub,
-    Free,
+struct Heap {
+    /// All that is reserved for it, which never changes.
+    addresses: Range<u64>,
+    segment_map: u64,
+    log2_segment_size: u64,
 }
 
-struct Layout {
-    /// The address of the pointer to the array of heaps.
-    heaps: u64,
-    array_length: u64,
-    array_data: u64,
-    heap_low: u64,
-    heap_high: u64,
-    heap_segment_map: u64,
-    heap_log2_segment_size: u64,
-    block_used: u64,
-    block_header_size: u64,
-    blob_name: u64,
-    nmethod_method: u64,
-    nmethod_compile_id: u64,
-    method: MethodLayout,
+/// What tells a blob from any other that has had, or will have, its address. The JVM never reuses a compile id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Identity {
+    /// The address of a C string, such as `nmethod`.
+    pub name: u64,
+    pub size: u64,
+    /// This and the next mean something only in an `nmethod`. The method is 0 once the code is dead.
+    pub method: u64,
+    pub compile_id: u64,
+}
+
+/// The start of a `CodeBlob`.
+pub struct Header {
+    pub address: u64,
+    pub identity: Identity,
+    /// As many bytes as an `nmethod`'s header has.
+    pub bytes: Vec<u8>,
 }
 
 pub struct CodeCache {
-    layout: Layout,
-    /// By the blob's address and its compile id, which the JVM never reuses.
-    methods: Cache<(u64, u64), Arc<Method>>,
+    heaps: Vec<Heap>,
+    block_used: Field,
+    block_header_size: usize,
+    nmethod_size: usize,
+    blob_name: Field,
+    blob_size: Field,
+    method: Field,
+    compile_id: Field,
 }
 
 impl CodeCache {
-    /// `None` if the tables lack a field, as those of OpenJDK 8 do. That release writes no perf map.
-    pub fn new(tables: &VmStructs) -> Option<Self> {
-        let nested = |outer, inner| tables.get(outer)?.checked_add(tables.get(inner)?);
-        let layout = Layout {
-            heaps: tables.get("CodeCache::_heaps")?,
-            array_length: tables.get("GrowableArrayBase::_len").or(tables.get("GenericGrowableArray::_len"))?,
-            array_data: tables.get("GrowableArray<int>::_data")?,
-            heap_low: nested("CodeHeap::_memory", "VirtualSpace::_low")?,
-            heap_high: nested("CodeHeap::_memory", "VirtualSpace::_high")?,
-            heap_segment_map: nested("CodeHeap::_segmap", "VirtualSpace::_low")?,
-            heap_log2_segment_size: tables.get("CodeHeap::_log2_segment_size")?,
-            block_used: nested("HeapBlock::_header", "HeapBlock::Header::_used")?,
-            block_header_size: tables.get("HeapBlock")?,
-            blob_name: tables.get("CodeBlob::_name")?,
-            nmethod_method: tables.get("nmethod::_method").or(tables.get("CompiledMethod::_method"))?,
-            nmethod_compile_id: tables.get("nmethod::_compile_id")?,
-            method: MethodLayout::new(tables)?,
-        };
-        Some(Self { layout, methods: Cache::new("jvm-methods", MAX_METHODS) })
+    /// `None` if the tables lack a field, or the JVM has not made its heaps yet.
+    pub fn read(tables: &VmStructs, memory: Memory<'_>) -> Option<Self> {
+        let heaps = heap_addresses(tables, memory)?.into_iter().map(|heap| {
+            let space = |space, end| memory.field(heap, tables.nested(space, end)?);
+            let start = space("CodeHeap::_memory", "VirtualSpace::_low_boundary")?;
+            Some(Heap {
+                addresses: start..space("CodeHeap::_memory", "VirtualSpace::_high_boundary")?,
+                segment_map: space("CodeHeap::_segmap", "VirtualSpace::_low_boundary")?,
+                log2_segment_size: memory.field(heap, tables.field("CodeHeap::_log2_segment_size")?)?.min(63),
+            })
+        });
+        Some(Self {
+            heaps: heaps.collect::<Option<_>>()?,
+            block_used: tables.nested("HeapBlock::_header", "HeapBlock::Header::_used")?,
+            block_header_size: tables.size("HeapBlock")?,
+            nmethod_size: tables.size("nmethod")?,
+            blob_name: tables.field("CodeBlob::_name")?,
+            blob_size: tables.field("CodeBlob::_size")?,
+            method: tables.any_field(&["nmethod::_method", "CompiledMethod::_method"])?,
+            compile_id: tables.field("nmethod::_compile_id")?,
+        })
     }
 
-    /// `None` if the address is outside the cache, or the memory can't be read.
-    pub fn blob_at(&mut self, memory: Memory<'_>, address: u64) -> Option<Blob> {
-        let layout = &self.layout;
-        let Some(block) = layout.block_at(memory, address)? else { return Some(Blob::Free) };
-        if memory.field::<1>(block, layout.block_used)? == 0 {
-            return Some(Blob::Free);
+    pub fn contains(&self, address: u64) -> bool {
+        self.heaps.iter().any(|heap| heap.addresses.contains(&address))
+    }
+
+    /// The blob that holds `address`. The inner `None` is an address that is free.
+    pub fn find(&self, memory: Memory<'_>, address: u64) -> Option<Option<Header>> {
+        let heap = self.heaps.iter().find(|heap| heap.addresses.contains(&address))?;
+        let Some(block) = heap.block_at(memory, address)? else { return Some(None) };
+        let header = self.header(memory, block.checked_add(self.block_header_size as u64)?)?;
+        Some(header.filter(|header| address.wrapping_sub(header.address) < header.identity.size))
+    }
+
+    /// The blob that starts at `address`. The inner `None` is a block that has been freed.
+    pub fn header(&self, memory: Memory<'_>, address: u64) -> Option<Option<Header>> {
+        let block = address.checked_sub(self.block_header_size as u64)?;
+        let mut bytes = memory.bytes(block, self.block_header_size + self.nmethod_size)?;
+        if self.block_used.of(&bytes)? == 0 {
+            return Some(None);
         }
-        let blob = block.checked_add(layout.block_header_size)?;
-        if !matches!(&*memory.c_string(memory.pointer(blob, layout.blob_name)?)?, "nmethod" | "native nmethod") {
-            return Some(Blob::Stub);
-        }
-        let key = (blob, memory.field::<4>(blob, layout.nmethod_compile_id)?);
-        if let Some(method) = self.methods.get(&key) {
-            return Some(Blob::Method(method));
-        }
-        // The pointer is cleared when the code is dead, some time before its block is freed.
-        let Some(method) = Some(memory.pointer(blob, layout.nmethod_method)?).filter(|&it| it != 0) else {
-            return Some(Blob::Free);
-        };
-        let method = Arc::new(layout.method.read(memory, method)?);
-        self.methods.insert(key, method.clone());
-        Some(Blob::Method(method))
+        bytes.drain(..self.block_header_size);
+        let [name, size, method, compile_id] =
+            [self.blob_name, self.blob_size, self.method, self.compile_id].map(|field| field.of(&bytes));
+        let identity = Identity { name: name?, size: size?, method: method?, compile_id: compile_id? };
+        Some(Some(Header { address, identity, bytes }))
     }
 }
 
-impl Layout {
+/// Whether a blob of this name is an `nmethod`: compiled Java, or the wrapper of a native method.
+pub fn is_nmethod(name: &str) -> bool {
+    matches!(name, "nmethod" | "native nmethod")
+}
+
+fn heap_addresses(tables: &VmStructs, memory: Memory<'_>) -> Option<Vec<u64>> {
+    if let Some(only) = tables.field("CodeCache::_heap") {
+        return Some(vec![memory.field(0, only)?]);
+    }
+    let array = memory.field(0, tables.field("CodeCache::_heaps")?)?;
+    let count = memory.field(array, tables.any_field(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?)?;
+    let heaps = memory.field(array, tables.field("GrowableArray<int>::_data")?)?;
+    (0..count.min(MAX_HEAPS)).map(|index| memory.element(heaps, index)).collect()
+}
+
+impl Heap {
     /// The start of the block that holds `address`. The inner `None` is a segment that is in no block.
     fn block_at(&self, memory: Memory<'_>, address: u64) -> Option<Option<u64>> {
-        let array = memory.pointer(self.heaps, 0)?;
-        let (count, heaps) = (memory.field::<4>(array, self.array_length)?, memory.pointer(array, self.array_data)?);
-        let (heap, low) = (0..count.min(MAX_HEAPS)).find_map(|index| {
-            let heap = memory.pointer(heaps, 8 * index)?;
-            let low = memory.pointer(heap, self.heap_low).filter(|&low| low <= address)?;
-            (address < memory.pointer(heap, self.heap_high)?).then_some((heap, low))
-        })?;
-        let shift = memory.field::<4>(heap, self.heap_log2_segment_size).filter(|&shift| shift < 64)?;
-        let (segment_map, mut segment) = (memory.pointer(heap, self.heap_segment_map)?, (address - low) >> shift);
+        let mut segment = (address - self.addresses.start) >> self.log2_segment_size;
+        let (mut first, mut window) = (u64::MAX, Vec::new());
         for _ in 0..MAX_HOPS {
-            match memory.field::<1>(segment_map, segment)? {
-                0 => return Some(Some(low + (segment << shift))),
+            if segment < first {
+                first = segment.saturating_sub(MAP_WINDOW - 1);
+                window = memory.bytes(self.segment_map.checked_add(first)?, (segment - first) as usize + 1)?;
+            }
+            match window[(segment - first) as usize] {
+                0 => return Some(Some(self.addresses.start + (segment << self.log2_segment_size))),
                 UNUSED_SEGMENT => return Some(None),
-                distance => segment = segment.checked_sub(distance)?,
+                distance => segment = segment.checked_sub(distance.into())?,
             }
         }
         None

@@ -1,39 +1,103 @@
-//! Typed reads of the JVM's memory. Each gives `None` if the address is not mapped.
+//! Typed reads of the JVM's memory. Each gives `None` if the address is not mapped, or the process has gone.
 
 use std::ffi::CStr;
 
 use profiler_binary::ReadAt;
 use profiler_model::FileOffset;
+use profiler_unwind::Text;
 
-/// The names of C++ types and fields are shorter than this.
-const MAX_C_STRING: u64 = 128;
+use crate::plugin::ProcessReader;
+
+/// The names of C++ types, fields and stubs are shorter than this.
+const MAX_C_STRING: usize = 128;
 /// No page is smaller.
 const PAGE: u64 = 4096;
 
+/// An integer or a pointer in a C++ object.
 #[derive(Clone, Copy)]
-pub struct Memory<'a>(pub &'a dyn ReadAt);
+pub struct Field {
+    pub offset: u64,
+    /// From 1 to 8 bytes.
+    pub size: usize,
+}
 
-impl Memory<'_> {
-    pub fn bytes(self, address: u64, length: usize) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        self.0.read_at(FileOffset(address), &mut bytes).ok().map(|()| bytes)
+impl Field {
+    pub const fn pointer(offset: u64) -> Self {
+        Self { offset, size: 8 }
     }
 
-    /// The unsigned field of `N` bytes at `offset` in `object`.
-    pub fn field<const N: usize>(self, object: u64, offset: u64) -> Option<u64> {
+    /// Its value in a copy of the object.
+    pub fn of(self, object: &[u8]) -> Option<u64> {
         let mut bytes = [0; 8];
-        self.0.read_at(FileOffset(object.checked_add(offset)?), &mut bytes[..N]).ok()?;
+        bytes[..self.size].copy_from_slice(object.get(usize::try_from(self.offset).ok()?..)?.get(..self.size)?);
         Some(u64::from_le_bytes(bytes))
     }
 
-    pub fn pointer(self, object: u64, offset: u64) -> Option<u64> {
-        self.field::<8>(object, offset)
+    /// The same, if its type is signed.
+    pub fn signed(self, object: &[u8]) -> Option<i64> {
+        let unused = 64 - 8 * self.size;
+        Some((self.of(object)? << unused).cast_signed() >> unused)
     }
 
-    /// The string may end just before an unmapped page.
+    /// The same field of a member that lies at `offset`.
+    pub fn within(self, offset: u64) -> Self {
+        Self { offset: self.offset.wrapping_add(offset), ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Memory<'a>(Option<&'a dyn ReadAt>);
+
+impl<'a> Memory<'a> {
+    pub fn of(process: &'a dyn ProcessReader) -> Self {
+        Self(process.memory())
+    }
+
+    /// The caller caps `length`.
+    pub fn bytes(self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.0?.read_at(FileOffset(address), &mut bytes).ok().map(|()| bytes)
+    }
+
+    /// Up to `length` bytes, of which those in later pages may not be mapped.
+    pub fn at_most(self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let in_page = (PAGE - address % PAGE) as usize;
+        self.bytes(address, length).or_else(|| self.bytes(address, Some(in_page).filter(|&it| it < length)?))
+    }
+
+    pub fn field(self, object: u64, Field { offset, size }: Field) -> Option<u64> {
+        let mut bytes = [0; 8];
+        self.0?.read_at(FileOffset(object.checked_add(offset)?), &mut bytes[..size]).ok()?;
+        Some(u64::from_le_bytes(bytes))
+    }
+
+    pub fn pointer(self, address: u64) -> Option<u64> {
+        self.field(address, Field::pointer(0))
+    }
+
+    /// The pointer at `index` in an array of them.
+    pub fn element(self, array: u64, index: u64) -> Option<u64> {
+        self.field(array, Field::pointer(index.checked_mul(8)?))
+    }
+
     pub fn c_string(self, address: u64) -> Option<String> {
-        let to_page_end = MAX_C_STRING.min(PAGE - address % PAGE);
-        let bytes = self.bytes(address, MAX_C_STRING as usize).or_else(|| self.bytes(address, to_page_end as usize))?;
+        self.long_c_string(address, MAX_C_STRING)
+    }
+
+    /// It is `None` if the string has not ended within `limit` bytes, or a page more.
+    pub fn long_c_string(self, address: u64, limit: usize) -> Option<String> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit && !bytes.contains(&0) {
+            bytes.extend(self.at_most(address.checked_add(bytes.len() as u64)?, limit.min(PAGE as usize))?);
+        }
         Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+impl Text for Memory<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let bytes = self.at_most(address, buffer.len()).unwrap_or_default();
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        bytes.len()
     }
 }

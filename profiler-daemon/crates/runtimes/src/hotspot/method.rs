@@ -1,131 +1,139 @@
-//! A Java method's name, and whether a perf map's entry stands for it.
+//! The path from a `Method` to its names and lines.
+//!
+//! A `Method` points to a `ConstMethod`, which the bytecodes and then the line table follow. That has indexes into its
+//! class's `ConstantPool`, whose entries follow its header and point to `Symbol`s. None of these is in the Java heap, so
+//! no collector moves them, and the format of objects does not matter.
 
-use super::memory::Memory;
+use std::ops::Range;
+
+use super::memory::{Field, Memory};
+use super::stream::Stream;
 use super::vm_structs::VmStructs;
 use crate::perf::MAX_NAME;
 
-/// The path from a `Method` to its symbols.
+/// In `ConstMethod::_flags`.
+const HAS_LINE_TABLE: u64 = 1;
+/// Most lines take a byte each, and a method has at most 64 KiB of bytecodes.
+const MAX_LINE_TABLE: u64 = 16 * 1024;
+/// A longer source map is ignored.
+const MAX_SOURCE_MAP: usize = 64 * 1024;
+/// A symbol's first read takes this much, which is mostly all of it.
+const SHORT_SYMBOL: usize = 128;
+
 pub struct MethodLayout {
-    const_method: u64,
-    constants: u64,
-    name_index: u64,
-    signature_index: u64,
-    /// The entries of a constant pool follow its header.
-    pool_header_size: u64,
-    pool_holder: u64,
-    class_name: u64,
-    symbol_length: u64,
+    version: u64,
+    const_method: Field,
+    const_method_size: usize,
+    total_words: Field,
+    flags: Field,
+    code_size: Field,
+    constants: Field,
+    name_index: Field,
+    signature_index: Field,
+    pool_size: usize,
+    pool_holder: Field,
+    /// In the pool since 15, and before that in the class.
+    source_file_in_pool: Option<Field>,
+    source_file_in_class: Option<Field>,
+    class_name: Field,
+    source_map: Field,
+    symbol_length: Field,
     symbol_body: u64,
 }
 
+/// What a `ConstMethod` holds. Its names are as the class file has them.
+#[derive(PartialEq, Eq)]
+pub struct RawMethod {
+    pub class: String,
+    pub name: String,
+    pub bytecodes: Range<u64>,
+    pool: u64,
+    holder: u64,
+    signature_index: u64,
+    line_table_size: u64,
+}
+
 impl MethodLayout {
-    pub fn new(tables: &VmStructs) -> Option<Self> {
+    pub fn new(tables: &VmStructs, version: u64) -> Option<Self> {
         Some(Self {
-            const_method: tables.get("Method::_constMethod")?,
-            constants: tables.get("ConstMethod::_constants")?,
-            name_index: tables.get("ConstMethod::_name_index")?,
-            signature_index: tables.get("ConstMethod::_signature_index")?,
-            pool_header_size: tables.get("ConstantPool")?,
-            pool_holder: tables.get("ConstantPool::_pool_holder")?,
-            class_name: tables.get("Klass::_name")?,
-            symbol_length: tables.get("Symbol::_length")?,
-            symbol_body: tables.get("Symbol::_body").or(tables.get("Symbol::_body[0]"))?,
+            version,
+            const_method: tables.field("Method::_constMethod")?,
+            const_method_size: tables.size("ConstMethod")?,
+            total_words: tables.field("ConstMethod::_constMethod_size")?,
+            flags: tables.any_field(&["ConstMethod::_flags._flags", "ConstMethod::_flags"])?,
+            code_size: tables.field("ConstMethod::_code_size")?,
+            constants: tables.field("ConstMethod::_constants")?,
+            name_index: tables.field("ConstMethod::_name_index")?,
+            signature_index: tables.field("ConstMethod::_signature_index")?,
+            pool_size: tables.size("ConstantPool")?,
+            pool_holder: tables.field("ConstantPool::_pool_holder")?,
+            source_file_in_pool: tables.field("ConstantPool::_source_file_name_index"),
+            source_file_in_class: tables.field("InstanceKlass::_source_file_name_index"),
+            class_name: tables.field("Klass::_name")?,
+            source_map: tables.field("InstanceKlass::_source_debug_extension")?,
+            symbol_length: tables.field("Symbol::_length")?,
+            symbol_body: tables.any_field(&["Symbol::_body", "Symbol::_body[0]"])?.offset,
         })
     }
 
-    pub fn read(&self, memory: Memory<'_>, method: u64) -> Option<Method> {
-        let symbol = |symbol: u64| {
-            let length = (memory.field::<2>(symbol, self.symbol_length)? as usize).min(MAX_NAME);
-            Some(String::from_utf8_lossy(&memory.bytes(symbol.checked_add(self.symbol_body)?, length)?).into_owned())
+    pub fn read(&self, memory: Memory<'_>, method: u64) -> Option<RawMethod> {
+        let address = memory.field(method, self.const_method)?;
+        let header = memory.bytes(address, self.const_method_size)?;
+        let (pool, start) = (self.constants.of(&header)?, address.checked_add(header.len() as u64)?);
+        let bytecodes = start..start.checked_add(self.code_size.of(&header)?)?;
+        let rest = self.total_words.of(&header)?.checked_mul(8)?.checked_sub(bytecodes.end - address)?;
+        let holder = memory.field(pool, self.pool_holder)?;
+        Some(RawMethod {
+            class: self.symbol(memory, memory.field(holder, self.class_name)?)?,
+            name: self.constant(memory, pool, self.name_index.of(&header)?)?,
+            bytecodes,
+            pool,
+            holder,
+            signature_index: self.signature_index.of(&header)?,
+            line_table_size: if self.flags.of(&header)? & HAS_LINE_TABLE == 0 { 0 } else { rest.min(MAX_LINE_TABLE) },
+        })
+    }
+
+    /// Such as `(ILjava/lang/String;)V`.
+    pub fn descriptor(&self, memory: Memory<'_>, method: &RawMethod) -> Option<String> {
+        self.constant(memory, method.pool, method.signature_index)
+    }
+
+    /// The name of its class's source file, with no directory.
+    pub fn source_file(&self, memory: Memory<'_>, method: &RawMethod) -> Option<String> {
+        let index = match self.source_file_in_pool {
+            Some(field) => memory.field(method.pool, field)?,
+            None => memory.field(method.holder, self.source_file_in_class?)?,
         };
-        let const_method = memory.pointer(method, self.const_method)?;
-        let pool = memory.pointer(const_method, self.constants)?;
-        let constant = |index| {
-            let index = memory.field::<2>(const_method, index)?;
-            symbol(memory.pointer(pool, self.pool_header_size.checked_add(8 * index)?)?)
-        };
-        let class = symbol(memory.pointer(memory.pointer(pool, self.pool_holder)?, self.class_name)?)?;
-        Some(Method::new(&class, constant(self.name_index)?, &constant(self.signature_index)?))
-    }
-}
-
-pub struct Method {
-    name: String,
-    /// As `Method::external_name` prints it, such as `int java.lang.String.indexOf(int, int)`.
-    external_name: String,
-}
-
-/// Whether `name` has the form in which HotSpot's own map lists a method. No stub's name has it.
-pub fn is_external_name(name: &str) -> bool {
-    let words = name.split_once('(').and_then(|(before, _)| before.split_once(' '));
-    words.is_some_and(|(result, method)| !result.contains("::") && method.contains('.') && !method.contains(' '))
-}
-
-impl Method {
-    /// `descriptor` is such as `(ILjava/lang/String;)V`.
-    fn new(class: &str, name: String, descriptor: &str) -> Self {
-        let (parameters, result) = descriptor.trim_start_matches('(').split_once(')').unwrap_or((descriptor, ""));
-        let external_name = format!("{} {class}.{name}({})", type_names(result), type_names(parameters));
-        Self { name, external_name }
+        self.constant(memory, method.pool, Some(index).filter(|&index| index != 0)?)
     }
 
-    /// Whether `listed` may be this method. Agents write maps in formats of their own, so of those only the method's
-    /// bare name is expected.
-    pub fn is_called(&self, listed: &str) -> bool {
-        if !is_external_name(listed) {
-            return listed.contains(&self.name);
+    /// Its class's attribute `SourceDebugExtension`.
+    pub fn source_map(&self, memory: Memory<'_>, method: &RawMethod) -> Option<String> {
+        let address = memory.field(method.holder, self.source_map).filter(|&address| address != 0)?;
+        memory.long_c_string(address, MAX_SOURCE_MAP)
+    }
+
+    /// The index of each bytecode that starts a line, and that line, in the order of the bytecodes.
+    pub fn lines(&self, memory: Memory<'_>, method: &RawMethod) -> Vec<(u16, u16)> {
+        let table = memory.bytes(method.bytecodes.end, method.line_table_size as usize).unwrap_or_default();
+        let mut lines: Vec<_> = Stream::new(&table, self.version).lines().collect();
+        lines.sort_by_key(|(bci, _)| *bci);
+        lines
+    }
+
+    fn constant(&self, memory: Memory<'_>, pool: u64, index: u64) -> Option<String> {
+        // In 8, the lowest bit of an entry may be a tag.
+        self.symbol(memory, memory.element(pool.checked_add(self.pool_size as u64)?, index)? & !1)
+    }
+
+    fn symbol(&self, memory: Memory<'_>, address: u64) -> Option<String> {
+        let (mut bytes, body) = (memory.at_most(address, SHORT_SYMBOL)?, self.symbol_body.min(64) as usize);
+        let length = self.symbol_length.of(&bytes).filter(|&length| length != 0)?;
+        let end = body + length.min(MAX_NAME as u64) as usize;
+        if end > bytes.len() {
+            bytes = memory.bytes(address, end)?;
         }
-        // Packages are separated by `/` or `.`, and a hidden class has its suffix after `+` or `/`. A long name is cut.
-        let plain = |byte| if matches!(byte, b'/' | b'+') { b'.' } else { byte };
-        listed.bytes().zip(self.external_name.bytes()).take(MAX_NAME / 2).all(|(a, b)| plain(a) == plain(b))
-    }
-}
-
-/// The types of a list of field descriptors, as Java writes them.
-fn type_names(mut descriptors: &str) -> String {
-    let mut names = Vec::new();
-    while !descriptors.is_empty() {
-        let element = descriptors.trim_start_matches('[');
-        let dimensions = descriptors.len() - element.len();
-        let Some((kind, rest)) = element.split_at_checked(1) else { break };
-        let (name, rest) = match kind {
-            "L" => rest.split_once(';').unwrap_or((rest, "")),
-            "B" => ("byte", rest),
-            "C" => ("char", rest),
-            "D" => ("double", rest),
-            "F" => ("float", rest),
-            "I" => ("int", rest),
-            "J" => ("long", rest),
-            "S" => ("short", rest),
-            "Z" => ("boolean", rest),
-            _ => ("void", rest),
-        };
-        names.push(format!("{name}{}", "[]".repeat(dimensions)));
-        descriptors = rest;
-    }
-    names.join(", ")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_method_is_told_from_its_overloads_and_from_stubs() {
-        let method = Method::new("a/B$$Lambda$1+0x08", "run".into(), "(I[[Ljava/lang/String;)[J");
-        assert!(method.is_called("long[] a.B$$Lambda$1/0x08.run(int, java.lang.String[][])"));
-        assert!(method.is_called("La/B$$Lambda$1;::run"));
-        for other in ["long[] a.B$$Lambda$1/0x08.run(int)", "long[] a.C.run(int, java.lang.String[][])", "Interpreter"]
-        {
-            assert!(!method.is_called(other), "{other}");
-        }
-    }
-
-    #[test]
-    fn no_stub_has_the_name_of_a_method() {
-        for stub in ["StubRoutines (1)", "I2C/C2I adapters(0xbb)", "C1 temporary CodeBuffer", "a.B.run"] {
-            assert!(!is_external_name(stub), "{stub}");
-        }
-        assert!(is_external_name("void App.main(java.lang.String[])"));
+        Some(String::from_utf8_lossy(&bytes[body..end]).into_owned())
     }
 }

@@ -1,24 +1,60 @@
-//! HotSpot, the JVM of OpenJDK.
+//! HotSpot, the JVM of OpenJDK 8 to 25.
 //!
-//! Its frames are named from a perf map. That is a snapshot of the code cache: the JVM goes on freeing methods and
-//! reusing their addresses, and writes nothing more. So each name that a sample is about to get is checked against the
-//! code cache. The map was written before the sample and the check comes after it, so a name that passes held in between.
+//! Its frames are on the native stack, so the snapshot has them. All of their code is in the code cache, where each blob
+//! says how large its frames are and what it has inlined. The offsets come from the tables that the JVM exports for
+//! debuggers.
 //!
-//! The offsets come from the tables that the JVM exports for debuggers, and none is built in.
+//! | Job | Modules |
+//! | --- | --- |
+//! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream`, `source_map` |
+//! | Keep what was read, and check it | `reader`, `blob`, `methods`, `proof`, `account` |
+//! | Unwind | `walk`, `leaf`, and the architecture's module, which draws the frames |
+//!
+//! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
+mod account;
+mod blob;
 mod code_cache;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+mod layout;
+mod leaf;
 mod memory;
 mod method;
+mod methods;
+mod names;
+mod nmethod;
+mod perf_map;
+mod proof;
+mod reader;
+mod source_map;
+mod stream;
+mod stubs;
 mod vm_structs;
+mod walk;
+mod x86_64;
+
+use std::cell::RefCell;
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
+use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
+use x86_64 as arch;
 
-use self::code_cache::{Blob, CodeCache};
+use self::layout::Layout;
 use self::memory::Memory;
+use self::reader::{Known, Reader};
 use self::vm_structs::{Symbols, VmStructs};
+use self::walk::Walk;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
+
+/// A JVM has its code cache before it generates code. Another JIT in the process may have run before that, so the tables
+/// are read again, but only this often.
+const RETRY_NANOS: u64 = 1_000_000_000;
+
+pub fn declare_metrics() {
+    LazyLock::force(&account::BYTES);
+}
 
 pub struct HotSpot;
 
@@ -26,35 +62,73 @@ impl Runtime for HotSpot {
     fn detect(&self, file: &ElfFile<'_>) -> Option<Box<dyn BinaryState>> {
         Some(Box::new(Symbols::find(file)?))
     }
+
+    fn is_library(&self, name: &[u8]) -> bool {
+        name.starts_with(b"libjvm.so")
+    }
 }
 
 impl BinaryState for Symbols {
     fn attach(&self, bias: u64) -> Option<Box<dyn ProcessState>> {
-        Some(Box::new(Jvm { symbols: self.relocated(bias), code_cache: Mutex::default() }))
+        let (layout, next_attempt, known) = Default::default();
+        Some(Box::new(Jvm { symbols: self.relocated(bias), layout, next_attempt, known }))
     }
 }
 
+/// Only a loader thread takes its locks.
 struct Jvm {
     symbols: Symbols,
-    /// Read when the first name is checked. The inner `None` is a JVM whose tables lack a field.
-    code_cache: Mutex<Option<Option<CodeCache>>>,
+    layout: OnceLock<Layout>,
+    next_attempt: Mutex<u64>,
+    known: Mutex<Known>,
+}
+
+impl Jvm {
+    fn layout(&self, process: &dyn ProcessReader) -> Option<&Layout> {
+        let (mut next_attempt, memory) = (self.next_attempt.lock(), Memory::of(process));
+        if self.layout.get().is_none() && process.now() >= *next_attempt {
+            *next_attempt = process.now() + RETRY_NANOS;
+            let _ = self.layout.set(Layout::read(&VmStructs::read(memory, &self.symbols)?, memory)?);
+        }
+        self.layout.get()
+    }
 }
 
 impl ProcessState for Jvm {
+    fn unwinder<'a>(&'a self, process: &'a dyn ProcessReader) -> Option<Box<dyn JitUnwinder + 'a>> {
+        let (layout, memory) = (self.layout(process)?, Memory::of(process));
+        let frames = layout.frames.as_ref()?;
+        let mut reader = Reader { layout, frames, memory, now: process.now(), known: self.known.lock() };
+        reader.watch();
+        Some(Box::new(Unwinder { layout, process, reader: reader.into() }))
+    }
+
+    fn has_names(&self) -> bool {
+        self.layout.get().is_some_and(|layout| layout.frames.is_some())
+    }
+
     fn checks_names(&self) -> bool {
-        true
+        !self.has_names()
     }
 
     fn contradicts(&self, process: &dyn ProcessReader, address: u64, name: &str) -> bool {
-        let Some(memory) = process.memory().map(Memory) else { return false };
-        let mut code_cache = self.code_cache.lock();
-        if code_cache.is_none() {
-            *code_cache = VmStructs::read(memory, &self.symbols).map(|tables| CodeCache::new(&tables));
-        }
-        match code_cache.iter_mut().flatten().next().and_then(|cache| cache.blob_at(memory, address)) {
-            Some(Blob::Method(method)) => !method.is_called(name),
-            Some(Blob::Stub | Blob::Free) => method::is_external_name(name),
-            None => false,
-        }
+        self.layout.get().and_then(|layout| perf_map::contradicts(layout, Memory::of(process), address, name))
+            == Some(true)
+    }
+}
+
+struct Unwinder<'a> {
+    layout: &'a Layout,
+    process: &'a dyn ProcessReader,
+    reader: RefCell<Reader<'a>>,
+}
+
+impl JitUnwinder for Unwinder<'_> {
+    fn owns(&self, address: u64) -> bool {
+        self.layout.code_cache.contains(address)
+    }
+
+    fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit {
+        Walk { reader: &mut self.reader.borrow_mut(), process: self.process, thread, trace }.run(registers, position)
     }
 }

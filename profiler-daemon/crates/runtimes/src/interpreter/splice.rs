@@ -100,7 +100,7 @@ pub fn splice<'a>(
         let before = before.split_last().filter(|(last, _)| is_exact && is_loop(last)).map_or(before, |(_, rest)| rest);
         before.iter().map(MixedFrame::Native).for_each(&mut emit);
         if !matches!(run.last(), Some(Item::Entry(_))) {
-            emit(MixedFrame::Native(&Frame { pc: 0, sp: 0, position: Position::Gap }));
+            emit(MixedFrame::Native(&Frame::GAP));
         }
         calls.map(MixedFrame::Interpreted).for_each(&mut emit);
         native = after;

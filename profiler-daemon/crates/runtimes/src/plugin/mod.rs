@@ -8,7 +8,7 @@ use std::sync::Arc;
 use profiler_binary::headers::Headers;
 use profiler_binary::{Exports, ReadAt};
 use profiler_model::{ElfAddress, Location};
-use profiler_unwind::{Arch, Position, RuntimeFrame};
+use profiler_unwind::{Arch, JitUnwinder, Position, RuntimeFrame};
 
 pub use self::interpreter::{Call, CodeNames, Failure, InterpreterBuild};
 pub use self::reader::{OpenFile, ProcessReader};
@@ -91,6 +91,12 @@ pub trait BinaryState: Send + Sync {
 /// A process has one loader at a time. The sampling thread calls [`Self::name`] meanwhile, so no lock that it takes may be
 /// held during I/O.
 pub trait ProcessState: Send + Sync {
+    /// What unwinds and names the runtime's frames, in samples that were all taken before this call. It reads the
+    /// process, so it runs on a loader thread.
+    fn unwinder<'a>(&'a self, _process: &'a dyn ProcessReader) -> Option<Box<dyn JitUnwinder + 'a>> {
+        None
+    }
+
     /// Reads what is new in the process. It runs on a loader thread, after each sample with generated code.
     fn load(&self, _process: &dyn ProcessReader) {}
 

@@ -28,6 +28,8 @@ pub trait ProcessReader {
     fn open(&self, path: &str) -> Option<OpenFile<'_>>;
     /// Opens a file that the process itself has mapped as code, and not inherited, by its last path component.
     fn open_mapped(&self, is_wanted: fn(&[u8]) -> bool) -> Option<OpenFile<'_>>;
+    /// Whether `address` is in an executable mapping. This does no I/O.
+    fn is_code(&self, address: u64) -> bool;
     /// The process's memory, in which an offset is an address. It is `None` once the process has gone.
     fn memory(&self) -> Option<&dyn ReadAt>;
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use profiler_model::{FrameKind, Line, Location, Module};
+use profiler_model::{Line, Location, Module};
 
 use super::blob::{self, MALFORMED};
 use super::{proto, varints};
@@ -97,7 +97,7 @@ impl DictionaryWriter {
             text.map_or(0, |text| u64::from(self.strings.number(text, |entries| encode(text, entries))) + 1)
         };
         self.locations.number((kind, module, offset, lines), |entries| {
-            let language = string((*kind == FrameKind::Python).then_some("python"));
+            let language = string(kind.language());
             let path = string(module.as_ref().map(|module| module.path.as_str()));
             let build_id = string(module.as_ref().map(|module| module.build_id.as_str()));
             let kind = proto::code(&proto::KINDS, *kind).into();

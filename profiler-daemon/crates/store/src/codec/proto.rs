@@ -6,13 +6,14 @@ use profiler_model::{FrameKind, Outcome};
 use prost::Message;
 
 /// A stored kind is a position in this list.
-pub const KINDS: [FrameKind; 6] = [
+pub const KINDS: [FrameKind; 7] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
     FrameKind::Python,
     FrameKind::Jit,
     FrameKind::Marker,
+    FrameKind::Java,
 ];
 /// A stored outcome is a position in this list.
 pub const OUTCOMES: [Outcome; 3] = [Outcome::Complete, Outcome::Inferred, Outcome::Truncated];

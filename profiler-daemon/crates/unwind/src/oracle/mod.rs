@@ -157,7 +157,7 @@ fn a_million_generated_stacks_unwind_with_tables_and_without() {
 fn a_false_frame_is_wrong_even_beside_a_gap_or_a_truncation() {
     let verdict = |pcs: &[u64], truncation| {
         let position = |pc| if pc == 0 { Position::Gap } else { Position::Return };
-        let frames = pcs.iter().map(|&pc| Frame { pc, sp: 0, position: position(pc) }).collect();
+        let frames = pcs.iter().map(|&pc| Frame::new(pc, 0, position(pc))).collect();
         judge(&Trace { frames, truncation, ..Trace::default() }, &[1, 2, 3, 4])
     };
     let cut = Some(profiler_model::Truncation::Snapshot);

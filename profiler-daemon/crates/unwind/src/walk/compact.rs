@@ -23,7 +23,7 @@ impl<C: Code> Walker<'_, C> {
         let (mut progress, mut rule_at) = (Progress::Nowhere, self.code.compact_rules());
         let mut compact = if *position == Position::Return { rule_at(registers.pc()) } else { leaf };
         while let Some(own) = compact.filter(|_| self.steps_left > 1) {
-            let frame = Frame { pc: registers.pc(), sp: registers.sp(), position: *position };
+            let frame = Frame::new(registers.pc(), registers.sp(), *position);
             if own == CompactRule::ROOT {
                 self.trace.frames.push(frame);
                 return Progress::ToRoot;

@@ -2,6 +2,7 @@
 
 mod compact;
 mod fiber;
+mod jit;
 mod no_table;
 mod proof;
 mod search;
@@ -34,7 +35,7 @@ pub fn walk(thread: &Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Res
     }
     let registers = thread.registers;
     if thread.mode == Mode::Unsupported {
-        trace.frames.push(Frame { pc: registers.pc(), sp: registers.sp(), position: Position::Interrupted });
+        trace.frames.push(Frame::new(registers.pc(), registers.sp(), Position::Interrupted));
         trace.truncation = Some(Truncation::Unsupported);
         return Ok(());
     }
@@ -67,8 +68,13 @@ impl<C: Code> Walker<'_, C> {
     pub fn run(&mut self, mut cursor: Cursor) -> Result<Option<Truncation>, Pending> {
         let mut descents = 0;
         loop {
-            self.push(&cursor);
-            let next = match self.step(&cursor)? {
+            let next = if cursor.has_origin(Origin::Managed) {
+                self.walk_managed(&cursor)?
+            } else {
+                self.push(&cursor);
+                self.step(&cursor)?
+            };
+            let next = match next {
                 Next::Caller(next) => next,
                 Next::Root | Next::Finished => return Ok(None),
                 Next::Stuck(reason) => return Ok(Some(reason)),

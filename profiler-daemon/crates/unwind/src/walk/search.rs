@@ -99,7 +99,7 @@ impl<C: Code> Walker<'_, C> {
     /// Adds a gap, walks on from a find, and keeps the frames if they reach the root.
     fn try_out(&mut self, caller: Cursor) -> Result<bool, Pending> {
         let (length, had_generated_code) = (self.trace.frames.len(), self.trace.has_generated_code);
-        self.trace.frames.push(Frame { pc: 0, sp: 0, position: Position::Gap });
+        self.trace.frames.push(Frame::GAP);
         self.trial_depth += 1;
         let truncation = self.run(caller);
         self.trial_depth -= 1;

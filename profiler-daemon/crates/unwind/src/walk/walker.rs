@@ -28,7 +28,11 @@ pub(crate) struct Cursor {
 impl Cursor {
     /// Whether its code was generated. Interpreters push return addresses into that without a call.
     pub fn is_generated(&self) -> bool {
-        self.info.as_ref().is_some_and(|info| info.origin == Origin::Generated)
+        self.has_origin(Origin::Generated)
+    }
+
+    pub fn has_origin(&self, origin: Origin) -> bool {
+        self.info.as_ref().is_some_and(|info| info.origin == origin)
     }
 }
 
@@ -77,7 +81,7 @@ pub(crate) struct Shortfall {
 impl<C: Code> Walker<'_, C> {
     /// A frame of the trace again, with only its program counter and its stack pointer.
     pub fn cursor_at(&mut self, index: usize) -> Result<Cursor, Pending> {
-        let Frame { pc, sp, position } = self.trace.frames[index];
+        let Frame { pc, sp, position, .. } = self.trace.frames[index];
         self.cursor(
             self.thread.registers.only(pc, sp),
             if position == Position::SyntheticReturn { Position::Return } else { position },
@@ -102,7 +106,7 @@ impl<C: Code> Walker<'_, C> {
             && info.is_some_and(|info| info.call == Call::None || info.role == Role::SignalReturn);
         let position = if is_planted { Position::SyntheticReturn } else { cursor.position };
         self.trace.has_generated_code |= info.is_some_and(|info| info.origin == Origin::Generated);
-        self.trace.frames.push(Frame { pc: cursor.registers.pc(), sp: cursor.registers.sp(), position });
+        self.trace.frames.push(Frame::new(cursor.registers.pc(), cursor.registers.sp(), position));
     }
 
     /// Keeps only the first `length` frames.

@@ -34,6 +34,7 @@ fn frame_type(kind: FrameKind) -> &'static str {
         FrameKind::Native | FrameKind::Interpreter => "native",
         FrameKind::Kernel => "kernel",
         FrameKind::Python => "cpython",
+        FrameKind::Java => "jvm",
         FrameKind::Jit | FrameKind::Marker => "",
     }
 }

@@ -1,0 +1,219 @@
+//! Reads the JVM's code and methods, keeps them, and [checks](super::proof) each again before it is used.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::MutexGuard;
+use profiler_model::{FrameKind, Location};
+use profiler_support::cache::Cache;
+use profiler_unwind::Arch;
+
+use super::account::Account;
+use super::blob::{Blob, Content, Place, Site};
+use super::layout::{FrameLayout, Layout};
+use super::memory::Memory;
+use super::methods::JavaMethod;
+use super::nmethod::Nmethod;
+use super::proof::{Replacements, Seen};
+use super::stubs::Codelet;
+
+/// The [`Account`] is the tighter bound.
+const MAX_SITES: usize = 32 * 1024;
+const MAX_METHODS: usize = 16 * 1024;
+/// What no sample has needed for twice this long is forgotten.
+const AGE_NANOS: u64 = 300_000_000_000;
+/// So many of the blobs, and of the methods, that were new to one job are looked at again by the next.
+const MAX_WATCHED: usize = 64;
+/// About what a site takes besides its frames, with its entry in the cache.
+const SITE_BYTES: usize = 160;
+
+/// What has been read of one JVM.
+pub struct Known {
+    sites: Cache<u64, Arc<Site>>,
+    /// By their starts. Sites keep them alive.
+    blobs: BTreeMap<u64, Weak<Blob>>,
+    methods: Cache<u64, Arc<JavaMethod>>,
+    new_blobs: Vec<Arc<Blob>>,
+    new_methods: Vec<u64>,
+    replacements: Replacements,
+    account: Account,
+    aged_at: u64,
+}
+
+impl Default for Known {
+    fn default() -> Self {
+        let (sites, methods) = (Cache::new("jvm-sites", MAX_SITES), Cache::new("jvm-methods", MAX_METHODS));
+        let (blobs, new_blobs, new_methods, replacements) = Default::default();
+        Self { sites, blobs, methods, new_blobs, new_methods, replacements, account: Account::new(), aged_at: 0 }
+    }
+}
+
+impl Known {
+    fn age(&mut self, now: u64) {
+        self.sites.age();
+        self.methods.age();
+        self.blobs.retain(|_, blob| blob.strong_count() > 0);
+        self.aged_at = now;
+    }
+}
+
+/// Reads a JVM for samples that were all taken before `now`.
+pub struct Reader<'a> {
+    pub layout: &'a Layout,
+    pub frames: &'a FrameLayout,
+    pub memory: Memory<'a>,
+    pub now: u64,
+    pub known: MutexGuard<'a, Known>,
+}
+
+impl Reader<'_> {
+    /// Looks again at what was new last time, which shows how quickly the JVM replaces code and classes.
+    pub fn watch(&mut self) {
+        for blob in std::mem::take(&mut self.known.new_blobs) {
+            self.is_current(&blob);
+        }
+        for method in std::mem::take(&mut self.known.new_methods) {
+            self.method(method);
+        }
+        if self.now.saturating_sub(self.known.aged_at) > AGE_NANOS {
+            self.known.age(self.now);
+        }
+    }
+
+    /// Whether what was `seen` may be taken to have held at `time`.
+    pub fn held_at(&self, seen: &Seen, time: u64) -> bool {
+        self.known.replacements.allow(seen, time)
+    }
+
+    fn make_room(&mut self) {
+        if self.known.account.is_overdrawn() {
+            self.known.age(self.now);
+        }
+    }
+
+    /// Whether the blob is still there, or at least not known to be gone.
+    fn is_current(&mut self, blob: &Blob) -> bool {
+        if blob.seen.last() == self.now {
+            return true;
+        }
+        let Some(header) = self.layout.code_cache.header(self.memory, blob.addresses.start) else { return true };
+        let Some(found) = header.map(|header| header.identity) else { return false };
+        if blob.is(found) {
+            blob.seen.again(self.now);
+            return true;
+        }
+        if (found.name, found.size) == (blob.identity.name, blob.identity.size) && found.method != 0 {
+            self.known.replacements.note(&blob.seen, self.now);
+        }
+        false
+    }
+
+    fn blob(&mut self, pc: u64) -> Option<Arc<Blob>> {
+        let known = self.known.blobs.range(..=pc).next_back().and_then(|(_, blob)| blob.upgrade());
+        if let Some(blob) = known.filter(|blob| blob.addresses.contains(&pc) && self.is_current(blob)) {
+            return Some(blob);
+        }
+        let (header, known) = (self.layout.code_cache.find(self.memory, pc)??, &mut *self.known);
+        let blob = Arc::new(Blob::read(self.frames, self.memory, &header, Seen::new(self.now), &known.account)?);
+        while let Some((&start, _)) = known.blobs.range(blob.addresses.clone()).next() {
+            known.blobs.remove(&start);
+        }
+        known.blobs.insert(header.address, Arc::downgrade(&blob));
+        if known.new_blobs.len() < MAX_WATCHED {
+            known.new_blobs.push(blob.clone());
+        }
+        Some(blob)
+    }
+
+    /// The `Method` at `address`.
+    pub fn method(&mut self, address: u64) -> Option<Arc<JavaMethod>> {
+        let old = self.known.methods.get(&address);
+        if old.as_ref().is_some_and(|old| old.seen.last() == self.now) {
+            return old;
+        }
+        let Some(raw) = self.layout.method.read(self.memory, address) else { return old };
+        match old {
+            Some(old) if old.raw == raw => {
+                old.seen.again(self.now);
+                return Some(old);
+            }
+            Some(old) if old.raw.bytecodes == raw.bytecodes => self.known.replacements.note(&old.seen, self.now),
+            _ => {}
+        }
+        self.make_room();
+        let known = &mut *self.known;
+        let method = JavaMethod::read(&self.layout.method, self.memory, raw, Seen::new(self.now), &known.account);
+        let method = Arc::new(method);
+        known.methods.insert(address, method.clone());
+        if known.new_methods.len() < MAX_WATCHED {
+            known.new_methods.push(address);
+        }
+        Some(method)
+    }
+
+    /// What the code cache has at `pc`.
+    pub fn site(&mut self, arch: &Arch, pc: u64) -> Option<Arc<Site>> {
+        if let Some(site) =
+            self.known.sites.get(&pc).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
+        {
+            return Some(site);
+        }
+        let blob = self.blob(pc)?;
+        let (place, frames) = match &blob.content {
+            Content::Interpreter(boundaries) => {
+                let is_boundary = boundaries.iter().any(|codelet| codelet.contains(&pc));
+                let codelet = if is_boundary { Codelet::Boundary } else { Codelet::Inside };
+                (Place::Interpreter(codelet), Some([].into()))
+            }
+            Content::Compiled(nmethod) => self.in_nmethod(arch, nmethod, pc),
+            Content::NativeWrapper(method) => (Place::NativeWrapper, self.entry_of(*method)),
+            Content::Stubs { name, entries } => {
+                let (place, name) = self.in_stubs(arch, name, entries, pc);
+                (place, Some([Arc::new(Location::named(FrameKind::Jit, name))].into()))
+            }
+        };
+        self.make_room();
+        let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
+        let site = Site { blob, place, frames, follows_call: OnceLock::new(), rules: OnceLock::new(), _charge };
+        let site = Arc::new(site);
+        self.known.sites.insert(pc, site.clone());
+        Some(site)
+    }
+
+    fn entry_of(&mut self, method: u64) -> Option<Arc<[Arc<Location>]>> {
+        Some([self.method(method)?.entry.clone()].into())
+    }
+
+    /// An address that has no `PcDesc` takes the scopes of the next one, as it does in the JVM's own profilers.
+    fn in_nmethod(&mut self, arch: &Arch, nmethod: &Nmethod, pc: u64) -> (Place, Option<Arc<[Arc<Location>]>>) {
+        if nmethod.is_deopt_handler(pc) {
+            return (Place::DeoptHandler(nmethod.original_pc_offset), self.entry_of(nmethod.method));
+        }
+        match nmethod.pc_desc_from(pc) {
+            Some((at, scope)) if at == pc => {
+                let scopes = self.frames.nmethod.scopes(self.memory, nmethod, scope);
+                let frame = |(method, bci)| Some(self.method(method)?.frame_at(bci).clone());
+                (Place::Call, scopes.and_then(|scopes| scopes.into_iter().map(frame).collect()))
+            }
+            Some((at, _)) if pc >= nmethod.frame_complete => {
+                (Place::Compiled, self.site(arch, at).and_then(|next| next.frames.clone()))
+            }
+            _ => (Place::Compiled, self.entry_of(nmethod.method)),
+        }
+    }
+
+    /// Not every stub has a known entry point, so the nearest one gives its name only if it leads to `pc`.
+    fn in_stubs<'s>(&self, arch: &Arch, blob: &'s str, entries: &'s [(u64, Box<str>)], pc: u64) -> (Place, &'s str) {
+        if self.frames.stubs.call_stub_return(self.memory) == Some(pc) {
+            return (Place::Upcall, "call_stub");
+        }
+        let is_after_call = || arch.may_follow_call(&self.memory, pc);
+        let place = match blob {
+            "UpcallStub" | "upcall_stub" if is_after_call() => Place::Upcall,
+            _ if blob.contains("continuation") && !is_after_call() => Place::ReturnBarrier,
+            _ => Place::Stub,
+        };
+        let nearest = entries[..entries.partition_point(|(entry, _)| *entry <= pc)].last();
+        (place, nearest.filter(|(entry, _)| arch.leads_to(&self.memory, *entry, pc)).map_or(blob, |(_, name)| name))
+    }
+}

@@ -1,0 +1,54 @@
+//! Runtimes that describe the frames of the code which they generate, and the tools that they get for the rest.
+
+use profiler_model::Snapshot;
+
+use crate::arch::Arch;
+use crate::instructions::{Call, Confidence, Reach, Text};
+use crate::memory::Memory;
+use crate::registers::Registers;
+use crate::rule::Rule;
+use crate::thread::Thread;
+use crate::trace::{Position, Trace};
+
+/// How a run of a runtime's frames ends.
+pub enum JitExit {
+    /// Its outermost frame returns to other code, with these registers.
+    Caller(Registers),
+    /// The snapshot lacks the word at this address.
+    Lacks(u64),
+    /// The runtime's records show no caller.
+    Stuck,
+}
+
+/// Unwinds and names one runtime's generated code in one process.
+pub trait JitUnwinder {
+    /// Whether the runtime keeps its code at `address`.
+    fn owns(&self, address: u64) -> bool;
+    /// Adds the frame that has these registers to `trace`, and its callers for as long as they are the runtime's.
+    fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit;
+}
+
+impl Arch {
+    /// Whether a call ends at `address`, as far as `text` can be read.
+    pub fn may_follow_call(&self, text: &dyn Text, address: u64) -> bool {
+        self.instructions.call_before(text, address) != Call::None
+    }
+
+    /// The rules that the instructions from `pc` on suggest, the surest first. Each must be checked.
+    pub fn likely_rules(&self, text: &dyn Text, pc: u64, position: Position) -> Box<[Rule]> {
+        let exits = self.instructions.exits(text, pc, position).into_iter();
+        exits.filter(|(confidence, _)| *confidence != Confidence::Doubtful).map(|(_, rule)| rule).collect()
+    }
+
+    /// Whether a path leads from the start of `function` to `pc`.
+    pub fn leads_to(&self, text: &dyn Text, function: u64, pc: u64) -> bool {
+        matches!(self.instructions.reach(text, function, pc), Reach::Proven { .. })
+    }
+}
+
+impl Rule {
+    /// The caller's registers, if the snapshot has what the rule needs.
+    pub fn caller(&self, callee: &Registers, stack: &Snapshot) -> Option<Registers> {
+        self.apply(callee, &mut Memory::new(stack, 0)).ok()
+    }
+}

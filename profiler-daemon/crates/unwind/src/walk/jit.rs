@@ -1,0 +1,26 @@
+//! Hands the walk to the runtime that owns a frame's code, and takes it back at the next native frame.
+
+use profiler_model::Truncation;
+
+use super::walker::{Cursor, Next, Pending, Walker};
+use crate::code::Code;
+use crate::jit::JitExit;
+use crate::trace::{Missing, Position};
+
+impl<C: Code> Walker<'_, C> {
+    /// Adds a frame and those above it that belong to the same runtime.
+    pub(crate) fn walk_managed(&mut self, Cursor { registers, position, .. }: &Cursor) -> Result<Next, Pending> {
+        let jit = self.code.jit(registers.pc());
+        Ok(match jit.map_or(JitExit::Stuck, |jit| jit.unwind(self.thread, registers, *position, self.trace)) {
+            JitExit::Caller(registers) => Next::Caller(self.cursor(registers, Position::Return)?),
+            JitExit::Lacks(address) => {
+                let missing = Missing { address, same_stack: true, switch: None };
+                if self.trial_depth == 0 {
+                    self.trace.missing = Some(missing);
+                }
+                Next::Stuck(self.reason_for(missing))
+            }
+            JitExit::Stuck => Next::Stuck(Truncation::JitState),
+        })
+    }
+}
