@@ -3,7 +3,7 @@
 use profiler_model::Snapshot;
 
 use crate::arch::Arch;
-use crate::instructions::{Call, Confidence, Reach, Text};
+use crate::instructions::{Call, Confidence, Reach, StackEffect, Text};
 use crate::memory::Memory;
 use crate::registers::Registers;
 use crate::rule::Rule;
@@ -34,10 +34,22 @@ impl Arch {
         self.instructions.call_before(text, address) != Call::None
     }
 
+    /// Where the direct call that ends at `address` leads.
+    pub fn call_target(&self, text: &dyn Text, address: u64) -> Option<u64> {
+        let Call::Direct(distance) = self.instructions.call_before(text, address) else { return None };
+        Some(address.wrapping_add_signed(distance.into()))
+    }
+
     /// The rules that the instructions from `pc` on suggest, the surest first. Each must be checked.
     pub fn likely_rules(&self, text: &dyn Text, pc: u64, position: Position) -> Box<[Rule]> {
         let exits = self.instructions.exits(text, pc, position).into_iter();
         exits.filter(|(confidence, _)| *confidence != Confidence::Doubtful).map(|(_, rule)| rule).collect()
+    }
+
+    /// What `code` does to the stack up to its first jump or return. That takes a small part of the time of
+    /// [`Self::likely_rules`]. It is `None` if the stack pointer is computed.
+    pub fn stack_effect(&self, code: &[u8]) -> Option<StackEffect> {
+        self.instructions.stack_effect(code)
     }
 
     /// Whether a path leads from the start of `function` to `pc`.

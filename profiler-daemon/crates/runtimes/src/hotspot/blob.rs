@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use profiler_model::Location;
-use profiler_unwind::Rule;
+use profiler_unwind::{Rule, StackEffect};
 
 use super::account::{Account, Charge};
 use super::code_cache::{Header, Identity, is_nmethod};
@@ -102,7 +102,9 @@ pub struct Site {
     pub frames: Option<Arc<[Arc<Location>]>>,
     /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
-    /// The rules that its instructions suggest, likewise.
+    /// What its next instructions do to the stack, likewise.
+    pub effect: OnceLock<Option<StackEffect>>,
+    /// The rules that all its paths suggest, likewise.
     pub rules: OnceLock<Box<[Rule]>>,
     pub _charge: Charge,
 }
@@ -113,8 +115,8 @@ impl Site {
         !matches!(self.blob.content, Content::Stubs { .. })
     }
 
-    pub fn is_compiled(&self) -> bool {
-        matches!(self.blob.content, Content::Compiled(_))
+    pub fn nmethod(&self) -> Option<&Nmethod> {
+        if let Content::Compiled(nmethod) = &self.blob.content { Some(nmethod) } else { None }
     }
 
     pub fn is_adapter(&self) -> bool {
@@ -125,8 +127,12 @@ impl Site {
         self.is_stub("SafepointBlob")
     }
 
-    fn is_stub(&self, wanted: &str) -> bool {
-        matches!(&self.blob.content, Content::Stubs { name, .. } if name == wanted)
+    pub fn is_exception_stub(&self) -> bool {
+        self.is_stub("xception") || self.is_stub("rethrow")
+    }
+
+    fn is_stub(&self, part: &str) -> bool {
+        matches!(&self.blob.content, Content::Stubs { name, .. } if name.contains(part))
     }
 
     /// Whether a Java method can return here. Only that which enters a continuation is called by a native wrapper.

@@ -1,7 +1,8 @@
 //! Finds the caller of a frame that may be half built, or may have pushed registers.
 //!
 //! The JVM's records do not cover such a frame, so likely callers are tried in turn. Stacks are full of return addresses
-//! of calls that have ended, so one counts only if the next few frames above it are sound too.
+//! of calls that have ended, and chains of those look sound. So the order is by what proves most, and a frame's
+//! instructions come before any guess.
 
 use profiler_unwind::Position;
 
@@ -15,112 +16,135 @@ const CHECKED_FRAMES: usize = 3;
 const MAX_PUSHED: u64 = 4096;
 /// An adapter puts no more than this between an interpreted frame and a compiled callee, unless that has many arguments.
 const MAX_ADAPTED: u64 = 24;
-/// The bytes of an instruction that tell a prologue or an epilogue.
-const INSTRUCTION: usize = 8;
+/// The code after a call that is looked through for what it pops. A collector's barrier restores many registers first.
+const CODE_AFTER_CALL: usize = 512;
 
 impl Walk<'_, '_> {
     /// The error is the address of a word that the snapshot lacks, if that is why there is none.
     pub fn choose_caller(&mut self, cursor: &Cursor, callee: Callee<'_>) -> Result<Link, Option<u64>> {
-        let (Cursor { link, site }, thread) = (cursor, self.thread);
-        let (stack, size) = (&thread.sample.stack, site.blob.frame_size);
-        let by_size = link.by_size(stack, size);
-        let likeliest = match (site.place, callee) {
-            (Place::Interpreter(_), _) => None,
-            (Place::Call, Callee::Other) => by_size.ok(),
-            _ if site.is_java() => link.by_instruction(stack, &self.instruction_at(link.pc, callee), size),
-            // A safepoint's stub is entered from a poll, where no call ends.
-            (_, Callee::Other) if size != 0 && site.is_safepoint_stub() => return Ok(by_size?),
-            (_, Callee::Other) if size != 0 => by_size.ok(),
-            _ => None,
+        let (Cursor { link, site }, has_called) = (cursor, !matches!(callee, Callee::None(_)));
+        let size = site.blob.frame_size;
+        let by_size = link.by_size(&self.thread.sample.stack, size);
+        let likeliest = match site.place {
+            Place::Interpreter(_) => None,
+            Place::Call | Place::NativeWrapper if has_called => by_size.ok(),
+            _ if site.is_java() => self.by_next_instructions(cursor, callee),
+            // It is entered from a poll, where no call ends.
+            _ if has_called && site.is_safepoint_stub() => return Ok(by_size?),
+            _ => by_size.ok().filter(|_| has_called && size != 0),
         };
-        if let Some(caller) = likeliest.filter(|caller| self.is_sound(site, *caller)) {
-            return Ok(caller);
-        }
-        let mut likely = self.by_instructions(cursor, callee);
-        if let (Callee::None(registers), false) = (callee, site.is_compiled()) {
-            let in_transition = arch::callers_in_transition(registers, stack, self.reader.frames.version);
-            likely.splice(if site.is_adapter() { 0..0 } else { likely.len()..likely.len() }, in_transition);
-        }
-        if let Some(caller) = likely.into_iter().find(|caller| self.is_sound(site, *caller)) {
-            return Ok(caller);
-        }
-        self.search(cursor).ok_or(by_size.err().filter(|_| size != 0))
+        likeliest
+            .filter(|caller| self.is_sound(site, *caller))
+            .or_else(|| self.by_paths(cursor, callee).into_iter().find(|caller| self.is_sound(site, *caller)))
+            .or_else(|| self.by_registers(cursor, callee))
+            .or_else(|| self.search(cursor))
+            .ok_or(by_size.err().filter(|_| size != 0))
     }
 
-    /// The start of the instruction at which a frame was interrupted.
-    fn instruction_at(&self, pc: u64, callee: Callee<'_>) -> Vec<u8> {
-        match (callee, self.thread.sample.code().get(..INSTRUCTION)) {
-            (Callee::None(_), Some(code)) if pc == self.thread.registers.pc() => code.into(),
-            (Callee::None(_), _) => self.reader.memory.bytes(pc, INSTRUCTION).unwrap_or_default(),
-            _ => Vec::new(),
-        }
+    /// The caller of compiled code, given its frame's size and what it is about to push and pop.
+    fn by_next_instructions(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
+        let (thread, code) = (self.thread, self.thread.sample.code());
+        let is_sampled = matches!(callee, Callee::None(_)) && link.pc == thread.registers.pc() && !code.is_empty();
+        let effect = site.effect.get_or_init(|| match is_sampled {
+            true => thread.arch.stack_effect(code),
+            false => {
+                thread.arch.stack_effect(&self.reader.memory.at_most(link.pc, CODE_AFTER_CALL).unwrap_or_default())
+            }
+        });
+        let is_entering = site.nmethod().is_none_or(|nmethod| link.pc < nmethod.frame_complete);
+        link.by_effect(&thread.sample.stack, (*effect)?, site.blob.frame_size, is_entering)
     }
 
     /// The callers that the paths from a frame's address lead to. The interpreter's go through tables.
-    fn by_instructions(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
+    fn by_paths(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
         if matches!(site.place, Place::Interpreter(_)) {
             return Vec::new();
         }
         let (registers, position) = match callee {
             Callee::None(registers) => (*registers, Position::Interrupted),
+            Callee::Native(registers) => (*registers, Position::Return),
             _ => (link.registers(&self.thread.registers), Position::Return),
         };
         let rules = site.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
-        let callers = rules.iter().filter_map(|rule| rule.caller(&registers, &self.thread.sample.stack));
-        callers.map(|caller| Link::of(&caller)).filter(|caller| caller.sp > link.sp).collect()
+        let (stack, mut callers) = (&self.thread.sample.stack, Vec::new());
+        for at_end in rules.iter().filter_map(|rule| rule.caller(&registers, stack)) {
+            let caller = Link::of(&at_end);
+            callers.extend(arch::caller_past_adapter(&at_end).filter(|_| site.is_adapter()));
+            callers.extend(caller.popped(stack).filter(|_| site.is_exception_stub()));
+            callers.push(caller);
+        }
+        callers.retain(|caller| caller.sp >= link.sp);
+        callers
     }
 
-    /// The lowest return address above a frame that is sound. Unless the frame pointer leads to it, the stack is inferred.
+    /// The caller of a frame that holds its return address, or its caller's stack pointer, in a register.
+    fn by_registers(&mut self, Cursor { site, .. }: &Cursor, callee: Callee<'_>) -> Option<Link> {
+        let (Callee::None(registers) | Callee::Native(registers)) = callee else { return None };
+        let stack = &self.thread.sample.stack;
+        let callers = match site.place {
+            Place::Interpreter(_) => arch::callers_of_interpreter(registers, stack, self.reader.frames.version),
+            _ if site.is_adapter() => arch::callers_of_adapter(registers, stack),
+            _ => return None,
+        };
+        callers.into_iter().find(|caller| self.is_sound(site, *caller) && self.has_called(*caller, site) != Some(false))
+    }
+
+    /// A stub's caller by its frame pointer, or compiled code's by the lowest return address whose call leads to it.
     fn search(&mut self, Cursor { link, site }: &Cursor) -> Option<Link> {
         let stack = &self.thread.sample.stack;
-        let size = if site.is_compiled() { site.blob.frame_size.saturating_sub(8) } else { 0 };
-        let slots = (size..size.saturating_add(MAX_PUSHED)).step_by(8).map(|offset| link.sp.wrapping_add(offset));
-        let mut callers = slots.flat_map(|slot| link.returning_at(stack, slot));
-        let caller = callers.find(|caller| self.is_sound(site, *caller) && self.is_direct_caller(*caller))?;
-        self.trace.searched |= !link.by_frame_pointer(stack).is_ok_and(|framed| framed.sp == caller.sp);
+        if site.nmethod().is_none() {
+            // The frame pointer of an interpreted frame outlasts its compiled callees.
+            let is_own = link.fp.checked_sub(link.sp)? < MAX_PUSHED && self.interpreted(*link).is_none();
+            let caller =
+                link.by_frame_pointer(stack).ok().filter(|_| is_own && !matches!(site.place, Place::Interpreter(_)))?;
+            return (self.is_sound(site, caller) && self.has_called(caller, site) != Some(false)).then_some(caller);
+        }
+        let sizes = (0..MAX_PUSHED).step_by(8).map(|pushed| pushed.saturating_add(site.blob.frame_size));
+        let mut callers = sizes.filter_map(|size| link.by_size(stack, size).ok());
+        let caller =
+            callers.find(|caller| self.is_sound(site, *caller) && self.has_called(*caller, site) == Some(true))?;
+        self.trace.searched = true;
         Some(caller)
     }
 
-    /// The frame pointer of an interpreted frame outlasts compiled callees, so it proves nothing of a return address.
-    fn is_direct_caller(&mut self, caller: Link) -> bool {
-        if !self.cursor(caller).is_some_and(|cursor| matches!(cursor.site.place, Place::Interpreter(_))) {
-            return true;
+    /// Whether `caller` is in a call of the code at `callee`, if anything shows that.
+    fn has_called(&mut self, caller: Link, callee: &Site) -> Option<bool> {
+        if let Place::Interpreter(_) = self.cursor(caller)?.site.place {
+            return Some(self.interpreted(caller)?.calling_sp?.abs_diff(caller.sp) <= MAX_ADAPTED);
         }
-        let frame = InterpretedFrame::at(caller, &self.thread.sample.stack, self.reader.frames.version);
-        frame
-            .ok()
-            .flatten()
-            .is_some_and(|frame| frame.calling_sp.is_none_or(|sp| sp.abs_diff(caller.sp) <= MAX_ADAPTED))
+        callee.blob.addresses.contains(&self.thread.arch.call_target(&self.reader.memory, caller.pc)?).then_some(true)
+    }
+
+    /// The interpreted frame at a frame pointer, if there is one.
+    fn interpreted(&mut self, link: Link) -> Option<InterpretedFrame> {
+        let frame = InterpretedFrame::at(link, &self.thread.sample.stack, self.reader.frames.version).ok()??;
+        self.interpreted_name(&frame, Callee::Java).map(|_| frame)
     }
 
     /// Whether `link` can be the caller of the code at `callee`, and has callers itself.
     fn is_sound(&mut self, callee: &Site, mut link: Link) -> bool {
         let (arch, stack, mut is_from_java) = (self.thread.arch, &self.thread.sample.stack, callee.is_java());
         if !self.reader.layout.code_cache.contains(link.pc) {
-            return !is_from_java
-                && self.is_native_return(link.pc)
-                && arch.may_follow_call(&self.reader.memory, link.pc);
+            let may_return = !is_from_java && !callee.is_adapter() && self.process.is_code(link.pc);
+            return may_return && arch.may_follow_call(&self.reader.memory, link.pc);
         }
         for _ in 0..CHECKED_FRAMES {
             let Some(Cursor { site, .. }) = self.cursor(link) else { return false };
+            let follows_call = || *site.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
             let caller = match site.place {
-                Place::Interpreter(_) => match InterpretedFrame::at(link, stack, self.reader.frames.version) {
-                    Ok(Some(frame)) if self.interpreted_name(&frame, Callee::Java).is_some() => Ok(frame.caller),
-                    _ => return false,
+                Place::Interpreter(_) => match self.interpreted(link) {
+                    Some(frame) => Ok(frame.caller),
+                    None => return false,
                 },
-                Place::Upcall => {
-                    return link.by_frame_pointer(stack).is_ok_and(|caller| self.is_native_return(caller.pc));
-                }
+                Place::Upcall => return link.by_frame_pointer(stack).is_ok_and(|it| self.process.is_code(it.pc)),
                 Place::ReturnBarrier => link.by_frame_pointer(stack),
-                Place::Compiled | Place::Stub if is_from_java => return false,
+                Place::Compiled | Place::Stub if is_from_java || !follows_call() => return false,
                 // A call that has no `PcDesc` may be made with registers pushed, so nothing above it is certain.
-                Place::Compiled | Place::Stub | Place::NativeWrapper if !is_from_java => {
-                    return *site.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
-                }
+                Place::Compiled | Place::Stub => return true,
                 _ => link.by_size(stack, site.blob.frame_size),
             };
             let Ok(caller) = caller else { return true };
-            (link, is_from_java) = (caller, true);
+            (link, is_from_java) = (caller, site.is_java());
         }
         true
     }

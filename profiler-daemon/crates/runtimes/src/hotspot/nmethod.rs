@@ -47,6 +47,7 @@ pub struct NmethodLayout {
     version: u64,
     code: Part,
     pc_descs: [Part; 2],
+    call_stubs: Part,
     scopes: Part,
     metadata: Part,
     deopt_handlers: [Part; 2],
@@ -63,6 +64,8 @@ pub struct Nmethod {
     code: u64,
     /// The end of its prologue.
     pub frame_complete: u64,
+    /// The start of the stubs after its body, through which it calls the interpreter.
+    pub call_stubs: u64,
     /// Where its frames return to once they are to be deoptimized.
     deopt_handlers: [u64; 2],
     /// Such a frame keeps its own address this far above its stack pointer.
@@ -88,6 +91,7 @@ impl NmethodLayout {
                 part(&[(IMMUTABLE, PC_DESCS), ("", PC_DESCS)])?,
                 part(&[(IMMUTABLE, SCOPES), ("", &["nmethod::_dependencies_offset"])])?,
             ],
+            call_stubs: part(&[("", &["nmethod::_stub_offset"])])?,
             scopes: part(&[(IMMUTABLE, SCOPES), ("CompiledMethod::_scopes_data_begin", &[]), ("", SCOPES)])?,
             metadata: match version {
                 ..=22 => part(&[("", &[METADATA])])?,
@@ -126,6 +130,7 @@ impl NmethodLayout {
             method: Some(header.identity.method).filter(|&method| method != 0)?,
             code,
             frame_complete: code.wrapping_add_signed(self.frame_complete.signed(&header.bytes)?),
+            call_stubs: self.call_stubs.of(header)?,
             deopt_handlers: [handler.of(header)?, mh_handler.of(header)?],
             original_pc_offset: self.original_pc.of(&header.bytes)?,
             scopes: self.scopes.of(header)?,

@@ -1,7 +1,7 @@
 //! Reads the JVM's code and methods, keeps them, and [checks](super::proof) each again before it is used.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use parking_lot::MutexGuard;
 use profiler_model::{FrameKind, Location};
@@ -174,8 +174,8 @@ impl Reader<'_> {
         };
         self.make_room();
         let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
-        let site = Site { blob, place, frames, follows_call: OnceLock::new(), rules: OnceLock::new(), _charge };
-        let site = Arc::new(site);
+        let (follows_call, effect, rules) = Default::default();
+        let site = Arc::new(Site { blob, place, frames, follows_call, effect, rules, _charge });
         self.known.sites.insert(pc, site.clone());
         Some(site)
     }

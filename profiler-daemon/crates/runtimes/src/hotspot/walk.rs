@@ -39,8 +39,9 @@ pub struct Cursor {
 #[derive(Clone, Copy)]
 pub enum Callee<'a> {
     Java,
-    /// A stub, or native code.
-    Other,
+    Stub,
+    /// Native code, which has kept these registers for it.
+    Native(&'a Registers),
     /// Nothing: it was interrupted, with these registers.
     None(&'a Registers),
 }
@@ -48,7 +49,8 @@ pub enum Callee<'a> {
 impl Walk<'_, '_> {
     pub fn run(&mut self, registers: &Registers, position: Position) -> JitExit {
         let mut link = Link::of(registers);
-        let mut callee = if position == Position::Interrupted { Callee::None(registers) } else { Callee::Other };
+        let mut callee =
+            if position == Position::Interrupted { Callee::None(registers) } else { Callee::Native(registers) };
         while self.reader.layout.code_cache.contains(link.pc) {
             let Some(cursor) = self.cursor(link).filter(|cursor| self.fits(cursor, callee)) else {
                 self.push(link, callee, None);
@@ -63,7 +65,7 @@ impl Walk<'_, '_> {
                 _ => return JitExit::Stuck,
             }
         }
-        if self.is_native_return(link.pc) { JitExit::Caller(link.registers(registers)) } else { JitExit::Stuck }
+        if self.process.is_code(link.pc) { JitExit::Caller(link.registers(registers)) } else { JitExit::Stuck }
     }
 
     /// The frame that has these registers. One that waits to be deoptimized gets the address that it had before.
@@ -76,10 +78,6 @@ impl Walk<'_, '_> {
             (link.pc, site) = (pc, self.reader.site(self.thread.arch, pc)?);
         }
         Some(Cursor { link, site })
-    }
-
-    pub fn is_native_return(&self, pc: u64) -> bool {
-        self.process.is_code(pc)
     }
 
     /// Whether the sample agrees with what the code cache has now.
@@ -108,14 +106,22 @@ impl Walk<'_, '_> {
             }
             _ => {}
         }
-        let has_held = self.reader.held_at(&site.blob.seen, self.thread.sample.time);
-        self.push(*link, callee, site.frames.as_deref().filter(|_| has_held));
         let caller = match (site.place, callee) {
-            (Place::Upcall, Callee::Java) => link.by_frame_pointer(stack)?,
-            (_, Callee::Java) => link.by_size(stack, site.blob.frame_size)?,
-            _ => self.choose_caller(cursor, callee)?,
+            (Place::Upcall, Callee::Java) => link.by_frame_pointer(stack).map_err(Some),
+            (_, Callee::Java) => link.by_size(stack, site.blob.frame_size).map_err(Some),
+            _ => self.choose_caller(cursor, callee),
         };
-        Ok((caller, if site.is_java() { Callee::Java } else { Callee::Other }))
+        let names = site.frames.as_deref().filter(|_| self.reader.held_at(&site.blob.seen, self.thread.sample.time));
+        let is_whole = caller.map_or(true, |caller| caller.sp.wrapping_sub(link.sp) >= site.blob.frame_size);
+        let names = names.map(|names| match site.nmethod() {
+            // The frame is that of the call which has led to this stub.
+            Some(nmethod) if !is_whole && link.pc >= nmethod.call_stubs => &[],
+            // Nothing is inlined into a prologue or an epilogue.
+            Some(_) if !is_whole => &names[names.len().saturating_sub(1)..],
+            _ => names,
+        });
+        self.push(*link, callee, names);
+        Ok((caller?, if site.is_java() { Callee::Java } else { Callee::Stub }))
     }
 
     fn step_interpreted(

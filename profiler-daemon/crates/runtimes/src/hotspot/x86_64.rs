@@ -14,22 +14,20 @@
 
 use gimli::{Register, X86_64};
 use profiler_model::Snapshot;
-use profiler_unwind::Registers;
+use profiler_unwind::{Registers, StackEffect};
 
 const FP: Register = X86_64::RBP;
+const RAX: Register = X86_64::RAX;
+const RBX: Register = X86_64::RBX;
+const RDI: Register = X86_64::RDI;
+const R11: Register = X86_64::R11;
+const R13: Register = X86_64::R13;
 /// The interpreter saves its bytecode pointer in the frame only at calls.
-pub const BYTECODE_POINTER: Register = X86_64::R13;
+pub const BYTECODE_POINTER: Register = R13;
 /// The return address and the saved frame pointer.
 const LINKAGE: u64 = 16;
 /// No method's arguments and locals take more.
 const MAX_LOCALS: u64 = 8 << 16;
-
-const POP_RBP: u8 = 0x5d;
-const SUB_RSP_BYTE: &[u8] = &[0x48, 0x83, 0xec];
-const SUB_RSP_LONG: &[u8] = &[0x48, 0x81, 0xec];
-const MOV_RBP_RSP: &[u8] = &[0x48, 0x8b, 0xec];
-/// `mov [rsp + offset], rbp`, with an offset of one byte and of four.
-const STORE_RBP: [&[u8]; 2] = [&[0x48, 0x89, 0x6c, 0x24], &[0x48, 0x89, 0xac, 0x24]];
 
 /// The registers of a frame that matter to its callers.
 #[derive(Clone, Copy)]
@@ -71,41 +69,27 @@ impl Link {
         Self::above(stack, self.fp.wrapping_add(LINKAGE))
     }
 
-    /// Its caller, if the return address is at `slot`: that of a frame that has saved the frame pointer, and that of one
-    /// that has not touched it.
-    pub fn returning_at(self, stack: &Snapshot, slot: u64) -> impl Iterator<Item = Self> {
-        let saved = Self::above(stack, slot.wrapping_add(8)).ok().filter(|_| slot > self.sp && slot != self.fp);
-        let kept = stack.word(slot).map(|pc| Self { pc, sp: slot.wrapping_add(8), fp: self.fp });
-        saved.into_iter().chain(kept)
-    }
-
-    /// The likely caller of compiled code that is about to run the instruction `code`.
+    /// The caller of compiled code whose next instructions have this effect. `is_entering` if it is in its prologue.
     ///
-    /// The stack pointer is a multiple of 16 in a whole frame, and not when only the return address is left.
-    pub fn by_instruction(self, stack: &Snapshot, code: &[u8], size: u64) -> Option<Self> {
-        let locals = size.saturating_sub(LINKAGE);
-        let has_operand = |prefix: &[u8], length: usize| {
-            code.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(&locals.to_le_bytes()[..length]))
-        };
-        let has_only_linkage = code.first() == Some(&POP_RBP)
-            || code.starts_with(MOV_RBP_RSP)
-            || has_operand(SUB_RSP_BYTE, 1)
-            || has_operand(SUB_RSP_LONG, 4);
-        if !self.sp.is_multiple_of(16) {
-            self.returning_at(stack, self.sp).next()
-        } else if has_only_linkage {
-            self.by_size(stack, LINKAGE).ok()
-        } else if has_operand(STORE_RBP[0], 1) || has_operand(STORE_RBP[1], 4) || is_store_at_sp(code, locals) {
-            Some(Self { fp: self.fp, ..self.by_size(stack, size).ok()? })
+    /// After them the frame is either whole or has only its return address, and the stack pointer tells which: it is a
+    /// multiple of 16 in a whole frame.
+    pub fn by_effect(self, stack: &Snapshot, effect: StackEffect, size: u64, is_entering: bool) -> Option<Self> {
+        let end = self.sp.checked_add_signed(effect.popped)?;
+        let is_whole = end.is_multiple_of(16);
+        let cfa = end.checked_add(if is_whole { size } else { 8 }).filter(|&cfa| cfa > self.sp)?;
+        let is_saved =
+            if is_whole { !(is_entering && effect.saves_frame_pointer) } else { effect.restores_frame_pointer };
+        if is_saved && cfa - self.sp >= LINKAGE {
+            Self::above(stack, cfa).ok()
         } else {
-            self.by_size(stack, size).ok()
+            Some(Self { pc: stack.word(cfa - 8)?, sp: cfa, ..self })
         }
     }
-}
 
-/// `mov [rsp], rbp`, in a frame that has no locals.
-fn is_store_at_sp(code: &[u8], locals: u64) -> bool {
-    locals == 0 && code.starts_with(&[0x48, 0x89, 0x2c, 0x24])
+    /// The caller of a stub that pops its return address and then jumps away. `self` is what a plain jump would mean.
+    pub fn popped(self, stack: &Snapshot) -> Option<Self> {
+        Some(Self { pc: stack.word(self.sp.checked_sub(16)?)?, sp: self.sp - 8, ..self })
+    }
 }
 
 /// The fixed part of an interpreted frame.
@@ -140,21 +124,40 @@ impl InterpretedFrame {
     }
 }
 
-/// The likely callers of code that moves arguments between the interpreter's places and compiled code's, or that builds
-/// or removes an interpreted frame. It holds the return address and the caller's stack pointer in registers for a while.
-pub fn callers_in_transition(registers: &Registers, stack: &Snapshot, version: u64) -> Vec<Link> {
-    let (link, get) = (Link::of(registers), |register| registers.get(register));
-    let Link { sp, fp, .. } = link;
-    let (top, rax, r13) = (stack.word(sp), get(X86_64::RAX), get(X86_64::R13));
+/// Frames for those pairs of a return address and a stack pointer that are known, and not far from `link`.
+fn near(link: Link, pairs: &[(Option<u64>, Option<u64>)]) -> Vec<Link> {
+    let links = pairs.iter().filter_map(|&(pc, sp)| Some(Link { pc: pc?, sp: sp?, ..link }));
+    links.filter(|caller| caller.sp.wrapping_sub(link.sp) < MAX_LOCALS).collect()
+}
+
+/// The likely callers of the interpreter while it builds or removes a frame.
+///
+/// On the way in, the caller's stack pointer is in r13 and the return address passes through rax. On the way out they are
+/// in rbx and r13, or after a native method in r11 and rdi.
+pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: u64) -> Vec<Link> {
+    let link @ Link { sp, fp, .. } = Link::of(registers);
+    let (top, [rax, rbx, rdi, r11, r13]) = (stack.word(sp), [RAX, RBX, RDI, R11, R13].map(|it| registers.get(it)));
     let half_built = link.by_frame_pointer(stack).ok().and_then(|caller| match fp.checked_sub(sp)? {
         0 => Some(Link { sp: r13?, ..caller }).filter(|_| rax == Some(caller.pc)),
         size => Some(Link { sp: stack.word(fp - 8)?, ..caller }).filter(|_| size < fixed_size(version)),
     });
-    let (rbx, r11) = (get(X86_64::RBX), get(X86_64::R11));
-    let entering = [(top, r13), (rax, r13)];
-    let leaving = [(top, rbx), (r13, rbx), (top, r11), (get(X86_64::RDI), r11)];
-    let adapting = [(top, sp.checked_add(8)), (rax, r11), (rax, Some(sp))];
-    let pairs = entering.into_iter().chain(leaving).chain(adapting);
-    let links = half_built.into_iter().chain(pairs.filter_map(|(pc, sp)| Some(Link { pc: pc?, sp: sp?, fp })));
-    links.filter(|caller| caller.sp.wrapping_sub(sp) < MAX_LOCALS).collect()
+    let half_built = half_built.filter(|caller| caller.sp.wrapping_sub(fp) < MAX_LOCALS);
+    half_built
+        .into_iter()
+        .chain(near(link, &[(top, r13), (rax, r13), (top, rbx), (r13, rbx), (top, r11), (rdi, r11)]))
+        .collect()
+}
+
+/// The caller of an adapter to the interpreter, from the registers at its end. It has made room for arguments below the
+/// caller's stack pointer, which it leaves in r13.
+pub fn caller_past_adapter(at_end: &Registers) -> Option<Link> {
+    Some(Link { sp: at_end.get(R13)?, ..Link::of(at_end) })
+}
+
+/// The likely callers of an adapter whose stack pointer is computed. That to compiled code holds the return address in
+/// rax meanwhile. That to the interpreter points r13 at it while the JVM patches the call.
+pub fn callers_of_adapter(registers: &Registers, stack: &Snapshot) -> Vec<Link> {
+    let [rax, r11, r13] = [RAX, R11, R13].map(|it| registers.get(it));
+    let patching = (r13.and_then(|slot| stack.word(slot)), r13.and_then(|slot| slot.checked_add(8)));
+    near(Link::of(registers), &[patching, (rax, r11)])
 }

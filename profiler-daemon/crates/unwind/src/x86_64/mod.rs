@@ -1,6 +1,7 @@
 //! All that the unwinder knows of x86-64: its registers, its idioms, and what its instructions do to the stack.
 
 mod abi;
+mod effect;
 mod explorer;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
@@ -21,7 +22,7 @@ use profiler_model::Sample;
 
 use self::abi::{CALLEE_SAVED, FP, PC, SP};
 use crate::arch::Arch;
-use crate::instructions::{Call, Confidence, Instructions, Reach, Role, Text};
+use crate::instructions::{Call, Confidence, Instructions, Reach, Role, StackEffect, Text};
 use crate::registers::Registers;
 use crate::rule::Rule;
 use crate::thread::{Mode, Thread};
@@ -80,6 +81,10 @@ impl Instructions for Decoder {
 
     fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach {
         paths::reach(text, function, pc)
+    }
+
+    fn stack_effect(&self, code: &[u8]) -> Option<StackEffect> {
+        effect::stack_effect(code)
     }
 
     fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule {
