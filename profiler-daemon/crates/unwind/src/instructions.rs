@@ -83,15 +83,19 @@ pub enum Reach {
     Unknown,
 }
 
-/// What a run of instructions does to the stack, if no branch in it is taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct StackEffect {
-    /// What it adds to the stack pointer.
-    pub popped: i64,
-    /// Whether it has yet to put the frame pointer on the stack.
-    pub saves_frame_pointer: bool,
-    /// Whether it takes the frame pointer from there.
-    pub restores_frame_pointer: bool,
+/// What one instruction does to the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StackStep {
+    /// It adds this to the stack pointer.
+    Moves(i64),
+    /// It computes the stack pointer.
+    Computes,
+    /// It pushes the frame pointer.
+    PushesFramePointer,
+    /// It stores the frame pointer in the frame.
+    StoresFramePointer,
+    /// It pops the frame pointer.
+    PopsFramePointer,
 }
 
 /// The bytes of code, in whichever addresses its reader counts.
@@ -114,8 +118,8 @@ pub(crate) trait Instructions: Sync {
     fn exits_or_entries(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)>;
     /// Follows the instructions from the start of a function to `pc`.
     fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach;
-    /// The effect of `code` up to its first jump or return. It is `None` if the stack pointer is computed.
-    fn stack_effect(&self, code: &[u8]) -> Option<StackEffect>;
+    /// What `code` does to the stack up to its first jump or return, if no branch is taken.
+    fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;
     /// A table's rule for an interrupted `pc`, corrected where compilers are known to get it wrong.
     fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule;
 }

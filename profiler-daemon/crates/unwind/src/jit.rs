@@ -3,7 +3,7 @@
 use profiler_model::Snapshot;
 
 use crate::arch::Arch;
-use crate::instructions::{Call, Confidence, Reach, StackEffect, Text};
+use crate::instructions::{Call, Confidence, Reach, StackStep, Text};
 use crate::memory::Memory;
 use crate::registers::Registers;
 use crate::rule::Rule;
@@ -46,10 +46,10 @@ impl Arch {
         exits.filter(|(confidence, _)| *confidence != Confidence::Doubtful).map(|(_, rule)| rule).collect()
     }
 
-    /// What `code` does to the stack up to its first jump or return. That takes a small part of the time of
-    /// [`Self::likely_rules`]. It is `None` if the stack pointer is computed.
-    pub fn stack_effect(&self, code: &[u8]) -> Option<StackEffect> {
-        self.instructions.stack_effect(code)
+    /// What `code` does to the stack up to its first jump or return, if no branch is taken. That takes a small part of
+    /// the time of [`Self::likely_rules`].
+    pub fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]> {
+        self.instructions.stack_steps(code)
     }
 
     /// Whether a path leads from the start of `function` to `pc`.

@@ -34,7 +34,7 @@ mod x86_64;
 pub use arch::Arch;
 pub use code::Obstacle;
 pub use hints::{Advice, SnapshotHints};
-pub use instructions::{Role, StackEffect, Text};
+pub use instructions::{Role, StackStep, Text};
 pub use jit::{JitExit, JitUnwinder};
 #[cfg(feature = "fuzzing")]
 pub use native::fuzz;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use profiler_model::Location;
-use profiler_unwind::{Rule, StackEffect};
+use profiler_unwind::{Rule, StackStep};
 
 use super::account::{Account, Charge};
 use super::code_cache::{Header, Identity, is_nmethod};
@@ -33,6 +33,8 @@ pub struct Blob {
     pub seen: Seen,
     /// In bytes, with the return address. It is 0 if its frames have no fixed size.
     pub frame_size: u64,
+    /// The end of its prologue.
+    pub frame_complete: u64,
     pub content: Content,
     _charge: Charge,
 }
@@ -63,8 +65,10 @@ impl Blob {
             }
         };
         let frame_size = u64::try_from(layout.frame_size.signed(&header.bytes)?).unwrap_or(0).checked_mul(8)?;
+        let frame_complete =
+            layout.nmethod.code(header)?.wrapping_add_signed(layout.frame_complete.signed(&header.bytes)?);
         let _charge = account.charge(size_of::<Self>() + 64 + bytes);
-        Some(Self { addresses, identity, seen, frame_size, content, _charge })
+        Some(Self { addresses, identity, seen, frame_size, frame_complete, content, _charge })
     }
 
     /// Whether `identity` is its own. A stub's is short, and code follows it that may be patched.
@@ -103,7 +107,7 @@ pub struct Site {
     /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
     /// What its next instructions do to the stack, likewise.
-    pub effect: OnceLock<Option<StackEffect>>,
+    pub steps: OnceLock<Box<[StackStep]>>,
     /// The rules that all its paths suggest, likewise.
     pub rules: OnceLock<Box<[Rule]>>,
     pub _charge: Charge,

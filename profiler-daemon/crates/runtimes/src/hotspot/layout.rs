@@ -25,6 +25,7 @@ pub struct FrameLayout {
     pub version: u64,
     /// In words, with the return address.
     pub frame_size: Field,
+    pub frame_complete: Field,
     pub nmethod: NmethodLayout,
     pub stubs: StubLayout,
 }
@@ -46,6 +47,7 @@ impl FrameLayout {
         Some(Self {
             version,
             frame_size: tables.field("CodeBlob::_frame_size")?,
+            frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
             nmethod: NmethodLayout::new(tables, version)?,
             stubs: StubLayout::new(tables)?,
         })

@@ -4,10 +4,11 @@
 //! of calls that have ended, and chains of those look sound. So the order is by what proves most, and a frame's
 //! instructions come before any guess.
 
-use profiler_unwind::Position;
+use profiler_unwind::Registers;
 
 use super::arch::{self, InterpretedFrame, Link};
 use super::blob::{Place, Site};
+use super::stubs::Codelet;
 use super::walk::{Callee, Cursor, Walk};
 
 /// The frames that must be sound.
@@ -41,18 +42,24 @@ impl Walk<'_, '_> {
             .ok_or(by_size.err().filter(|_| size != 0))
     }
 
+    /// All that are known of a frame.
+    fn registers(&self, link: Link, callee: Callee<'_>) -> Registers {
+        match callee {
+            Callee::None(registers) | Callee::Native(registers) => *registers,
+            Callee::Java | Callee::Stub => link.registers(&self.thread.registers),
+        }
+    }
+
     /// The caller of compiled code, given its frame's size and what it is about to push and pop.
     fn by_next_instructions(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
         let (thread, code) = (self.thread, self.thread.sample.code());
         let is_sampled = matches!(callee, Callee::None(_)) && link.pc == thread.registers.pc() && !code.is_empty();
-        let effect = site.effect.get_or_init(|| match is_sampled {
-            true => thread.arch.stack_effect(code),
-            false => {
-                thread.arch.stack_effect(&self.reader.memory.at_most(link.pc, CODE_AFTER_CALL).unwrap_or_default())
-            }
+        let steps = site.steps.get_or_init(|| match is_sampled {
+            true => thread.arch.stack_steps(code),
+            false => thread.arch.stack_steps(&self.reader.memory.at_most(link.pc, CODE_AFTER_CALL).unwrap_or_default()),
         });
-        let is_entering = site.nmethod().is_none_or(|nmethod| link.pc < nmethod.frame_complete);
-        link.by_effect(&thread.sample.stack, (*effect)?, site.blob.frame_size, is_entering)
+        let is_entering = link.pc < site.blob.frame_complete;
+        link.by_steps(&thread.sample.stack, steps, site.blob.frame_size, is_entering)
     }
 
     /// The callers that the paths from a frame's address lead to. The interpreter's go through tables.
@@ -60,11 +67,7 @@ impl Walk<'_, '_> {
         if matches!(site.place, Place::Interpreter(_)) {
             return Vec::new();
         }
-        let (registers, position) = match callee {
-            Callee::None(registers) => (*registers, Position::Interrupted),
-            Callee::Native(registers) => (*registers, Position::Return),
-            _ => (link.registers(&self.thread.registers), Position::Return),
-        };
+        let (registers, position) = (self.registers(*link, callee), callee.position());
         let rules = site.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
         let (stack, mut callers) = (&self.thread.sample.stack, Vec::new());
         for at_end in rules.iter().filter_map(|rule| rule.caller(&registers, stack)) {
@@ -78,9 +81,8 @@ impl Walk<'_, '_> {
     }
 
     /// The caller of a frame that holds its return address, or its caller's stack pointer, in a register.
-    fn by_registers(&mut self, Cursor { site, .. }: &Cursor, callee: Callee<'_>) -> Option<Link> {
-        let (Callee::None(registers) | Callee::Native(registers)) = callee else { return None };
-        let stack = &self.thread.sample.stack;
+    fn by_registers(&mut self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
+        let (registers, stack) = (&self.registers(*link, callee), &self.thread.sample.stack);
         let callers = match site.place {
             Place::Interpreter(_) => arch::callers_of_interpreter(registers, stack, self.reader.frames.version),
             _ if site.is_adapter() => arch::callers_of_adapter(registers, stack),
@@ -132,6 +134,8 @@ impl Walk<'_, '_> {
             let Some(Cursor { site, .. }) = self.cursor(link) else { return false };
             let follows_call = || *site.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
             let caller = match site.place {
+                // The entry of an intrinsic calls its stub with no frame of its own.
+                Place::Interpreter(Codelet::Boundary) if !is_from_java && follows_call() => return true,
                 Place::Interpreter(_) => match self.interpreted(link) {
                     Some(frame) => Ok(frame.caller),
                     None => return false,

@@ -51,7 +51,6 @@ pub struct NmethodLayout {
     scopes: Part,
     metadata: Part,
     deopt_handlers: [Part; 2],
-    frame_complete: Field,
     original_pc: Field,
     pc_desc_size: usize,
     pc_desc_offset: Field,
@@ -62,8 +61,6 @@ pub struct Nmethod {
     pub method: u64,
     /// Its first instruction.
     code: u64,
-    /// The end of its prologue.
-    pub frame_complete: u64,
     /// The start of the stubs after its body, through which it calls the interpreter.
     pub call_stubs: u64,
     /// Where its frames return to once they are to be deoptimized.
@@ -110,12 +107,16 @@ impl NmethodLayout {
                     "nmethod::_deoptimize_mh_offset",
                 )?,
             ],
-            frame_complete: tables.field("CodeBlob::_frame_complete_offset")?,
             original_pc: tables.field("nmethod::_orig_pc_offset")?,
             pc_desc_size: tables.size("PcDesc")?,
             pc_desc_offset: tables.field("PcDesc::_pc_offset")?,
             pc_desc_scope: tables.field("PcDesc::_scope_decode_offset")?,
         })
+    }
+
+    /// The first instruction of a blob of any kind.
+    pub fn code(&self, header: &Header) -> Option<u64> {
+        self.code.of(header)
     }
 
     pub fn read(&self, memory: Memory<'_>, header: &Header) -> Option<Nmethod> {
@@ -129,7 +130,6 @@ impl NmethodLayout {
         Some(Nmethod {
             method: Some(header.identity.method).filter(|&method| method != 0)?,
             code,
-            frame_complete: code.wrapping_add_signed(self.frame_complete.signed(&header.bytes)?),
             call_stubs: self.call_stubs.of(header)?,
             deopt_handlers: [handler.of(header)?, mh_handler.of(header)?],
             original_pc_offset: self.original_pc.of(&header.bytes)?,

@@ -165,7 +165,7 @@ impl Reader<'_> {
                 let codelet = if is_boundary { Codelet::Boundary } else { Codelet::Inside };
                 (Place::Interpreter(codelet), Some([].into()))
             }
-            Content::Compiled(nmethod) => self.in_nmethod(arch, nmethod, pc),
+            Content::Compiled(nmethod) => self.in_nmethod(arch, &blob, nmethod, pc),
             Content::NativeWrapper(method) => (Place::NativeWrapper, self.entry_of(*method)),
             Content::Stubs { name, entries } => {
                 let (place, name) = self.in_stubs(arch, name, entries, pc);
@@ -174,8 +174,8 @@ impl Reader<'_> {
         };
         self.make_room();
         let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
-        let (follows_call, effect, rules) = Default::default();
-        let site = Arc::new(Site { blob, place, frames, follows_call, effect, rules, _charge });
+        let (follows_call, steps, rules) = Default::default();
+        let site = Arc::new(Site { blob, place, frames, follows_call, steps, rules, _charge });
         self.known.sites.insert(pc, site.clone());
         Some(site)
     }
@@ -185,7 +185,13 @@ impl Reader<'_> {
     }
 
     /// An address that has no `PcDesc` takes the scopes of the next one, as it does in the JVM's own profilers.
-    fn in_nmethod(&mut self, arch: &Arch, nmethod: &Nmethod, pc: u64) -> (Place, Option<Arc<[Arc<Location>]>>) {
+    fn in_nmethod(
+        &mut self,
+        arch: &Arch,
+        blob: &Blob,
+        nmethod: &Nmethod,
+        pc: u64,
+    ) -> (Place, Option<Arc<[Arc<Location>]>>) {
         if nmethod.is_deopt_handler(pc) {
             return (Place::DeoptHandler(nmethod.original_pc_offset), self.entry_of(nmethod.method));
         }
@@ -195,7 +201,7 @@ impl Reader<'_> {
                 let frame = |(method, bci)| Some(self.method(method)?.frame_at(bci).clone());
                 (Place::Call, scopes.and_then(|scopes| scopes.into_iter().map(frame).collect()))
             }
-            Some((at, _)) if pc >= nmethod.frame_complete => {
+            Some((at, _)) if pc >= blob.frame_complete => {
                 (Place::Compiled, self.site(arch, at).and_then(|next| next.frames.clone()))
             }
             _ => (Place::Compiled, self.entry_of(nmethod.method)),

@@ -46,6 +46,13 @@ pub enum Callee<'a> {
     None(&'a Registers),
 }
 
+impl Callee<'_> {
+    /// What the address of the frame that has called it is.
+    pub fn position(self) -> Position {
+        if let Self::None(_) = self { Position::Interrupted } else { Position::Return }
+    }
+}
+
 impl Walk<'_, '_> {
     pub fn run(&mut self, registers: &Registers, position: Position) -> JitExit {
         let mut link = Link::of(registers);
@@ -159,7 +166,7 @@ impl Walk<'_, '_> {
 
     /// Adds a frame for each of the names, or one that is unknown.
     fn push(&mut self, link: Link, callee: Callee<'_>, names: Option<&[Arc<Location>]>) {
-        let mut position = if matches!(callee, Callee::None(_)) { Position::Interrupted } else { Position::Return };
+        let mut position = callee.position();
         for name in names.unwrap_or(std::slice::from_ref(&*UNKNOWN)) {
             self.trace.push_named(Frame::new(link.pc, link.sp, position), name);
             position = Position::Return;

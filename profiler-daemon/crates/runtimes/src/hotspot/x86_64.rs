@@ -14,7 +14,7 @@
 
 use gimli::{Register, X86_64};
 use profiler_model::Snapshot;
-use profiler_unwind::{Registers, StackEffect};
+use profiler_unwind::{Registers, StackStep};
 
 const FP: Register = X86_64::RBP;
 const RAX: Register = X86_64::RAX;
@@ -69,20 +69,24 @@ impl Link {
         Self::above(stack, self.fp.wrapping_add(LINKAGE))
     }
 
-    /// The caller of compiled code whose next instructions have this effect. `is_entering` if it is in its prologue.
+    /// The caller of compiled code that is about to take these steps. `is_entering` if it is in its prologue.
     ///
-    /// After them the frame is either whole or has only its return address, and the stack pointer tells which: it is a
-    /// multiple of 16 in a whole frame.
-    pub fn by_effect(self, stack: &Snapshot, effect: StackEffect, size: u64, is_entering: bool) -> Option<Self> {
-        let end = self.sp.checked_add_signed(effect.popped)?;
-        let is_whole = end.is_multiple_of(16);
-        let cfa = end.checked_add(if is_whole { size } else { 8 }).filter(|&cfa| cfa > self.sp)?;
-        let is_saved =
-            if is_whole { !(is_entering && effect.saves_frame_pointer) } else { effect.restores_frame_pointer };
-        if is_saved && cfa - self.sp >= LINKAGE {
-            Self::above(stack, cfa).ok()
-        } else {
+    /// The stack pointer is a multiple of 16 in a whole frame, and not when only the return address is there.
+    pub fn by_steps(self, stack: &Snapshot, steps: &[StackStep], size: u64, is_entering: bool) -> Option<Self> {
+        let (locals, is_aligned) = (size.saturating_sub(LINKAGE).cast_signed(), self.sp.is_multiple_of(16));
+        let unsaved = |size: u64| {
+            let cfa = self.sp.checked_add(size)?;
             Some(Self { pc: stack.word(cfa - 8)?, sp: cfa, ..self })
+        };
+        match steps {
+            _ if is_entering && !is_aligned => unsaved(8),
+            [StackStep::StoresFramePointer, ..] if is_entering => unsaved(size.max(8)),
+            [StackStep::Moves(by), ..] if is_entering && *by == -locals => self.by_size(stack, LINKAGE).ok(),
+            [StackStep::PopsFramePointer, ..] => self.by_size(stack, LINKAGE).ok(),
+            _ => match pushed(steps, locals)? {
+                0 if !is_aligned => unsaved(8),
+                pushed => self.by_size(stack, size.checked_add(pushed)?).ok().filter(|it| it.sp.is_multiple_of(16)),
+            },
         }
     }
 
@@ -90,6 +94,23 @@ impl Link {
     pub fn popped(self, stack: &Snapshot) -> Option<Self> {
         Some(Self { pc: stack.word(self.sp.checked_sub(16)?)?, sp: self.sp - 8, ..self })
     }
+}
+
+/// What lies below a whole frame: the most that the steps pop, short of the epilogue.
+fn pushed(steps: &[StackStep], locals: i64) -> Option<u64> {
+    let (mut popped, mut most) = (0, 0);
+    for (index, step) in steps.iter().enumerate() {
+        let may_be_epilogue = matches!(steps.get(index + 1), None | Some(StackStep::PopsFramePointer));
+        popped += match *step {
+            StackStep::Moves(by) if by == locals && may_be_epilogue => break,
+            StackStep::Moves(by) => by,
+            StackStep::PushesFramePointer | StackStep::PopsFramePointer => break,
+            StackStep::StoresFramePointer => 0,
+            StackStep::Computes => return None,
+        };
+        most = most.max(popped);
+    }
+    Some(most.cast_unsigned())
 }
 
 /// The fixed part of an interpreted frame.
@@ -144,7 +165,10 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
     let half_built = half_built.filter(|caller| caller.sp.wrapping_sub(fp) < MAX_LOCALS);
     half_built
         .into_iter()
-        .chain(near(link, &[(top, r13), (rax, r13), (top, rbx), (r13, rbx), (top, r11), (rdi, r11)]))
+        .chain(near(
+            link,
+            &[(top, r13), (rax, r13), (top, rbx), (r13, rbx), (top, r11), (rdi, r11), (top, sp.checked_add(8))],
+        ))
         .collect()
 }
 
@@ -154,10 +178,13 @@ pub fn caller_past_adapter(at_end: &Registers) -> Option<Link> {
     Some(Link { sp: at_end.get(R13)?, ..Link::of(at_end) })
 }
 
-/// The likely callers of an adapter whose stack pointer is computed. That to compiled code holds the return address in
-/// rax meanwhile. That to the interpreter points r13 at it while the JVM patches the call.
+/// The likely callers of an adapter whose paths compute the stack pointer.
+///
+/// It moves the return address through rax, and notes its caller's stack pointer in r13 or r11. While the JVM patches the
+/// call, r13 points at the return address.
 pub fn callers_of_adapter(registers: &Registers, stack: &Snapshot) -> Vec<Link> {
-    let [rax, r11, r13] = [RAX, R11, R13].map(|it| registers.get(it));
-    let patching = (r13.and_then(|slot| stack.word(slot)), r13.and_then(|slot| slot.checked_add(8)));
-    near(Link::of(registers), &[patching, (rax, r11)])
+    let (link, [rax, r11, r13]) = (Link::of(registers), [RAX, R11, R13].map(|it| registers.get(it)));
+    let popped_from = |sp: Option<u64>| (rax.filter(|_| sp.and_then(|sp| stack.word(sp.wrapping_sub(8))) == rax), sp);
+    let at = |slot: Option<u64>| (slot.and_then(|slot| stack.word(slot)), slot.and_then(|slot| slot.checked_add(8)));
+    near(link, &[popped_from(r13), popped_from(Some(link.sp)), at(Some(link.sp)), at(r13), (rax, r11)])
 }

@@ -1,7 +1,6 @@
 //! All that the unwinder knows of x86-64: its registers, its idioms, and what its instructions do to the stack.
 
 mod abi;
-mod effect;
 mod explorer;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
@@ -9,6 +8,7 @@ mod lead_in;
 mod machine;
 mod paths;
 mod patterns;
+mod steps;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod synthetic;
 #[cfg(test)]
@@ -22,7 +22,7 @@ use profiler_model::Sample;
 
 use self::abi::{CALLEE_SAVED, FP, PC, SP};
 use crate::arch::Arch;
-use crate::instructions::{Call, Confidence, Instructions, Reach, Role, StackEffect, Text};
+use crate::instructions::{Call, Confidence, Instructions, Reach, Role, StackStep, Text};
 use crate::registers::Registers;
 use crate::rule::Rule;
 use crate::thread::{Mode, Thread};
@@ -83,8 +83,8 @@ impl Instructions for Decoder {
         paths::reach(text, function, pc)
     }
 
-    fn stack_effect(&self, code: &[u8]) -> Option<StackEffect> {
-        effect::stack_effect(code)
+    fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]> {
+        steps::stack_steps(code)
     }
 
     fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule {
