@@ -11,6 +11,7 @@ mod exact;
 mod guest;
 mod history;
 mod hosts;
+mod java;
 mod labels;
 mod metrics;
 mod names;

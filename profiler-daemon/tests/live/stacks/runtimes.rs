@@ -1,8 +1,6 @@
 //! Go, and real JIT runtimes.
 
-use std::ops::Range;
-
-use crate::support::{Folded, PROFILERD, PROGRAMS, Sandbox, Stack, tool, wait_until};
+use crate::support::{PROGRAMS, Sandbox, Stack, tool};
 
 fn has_part(stack: &Stack, part: &str) -> bool {
     stack.frames.iter().any(|frame| frame.contains(part))
@@ -77,71 +75,4 @@ fn node_is_named_with_its_flag_and_asks_for_it_otherwise() {
     start.with("Builtins_CompileLazy").assert_share(0.99, |stack| stack.frames[1] != "Builtins_CompileLazy");
     start.of("node").assert_share(0.97, |stack| !stack.is_truncated());
     assert!(sandbox.record(&[], &["node", "app.js"]).stderr.contains(flags));
-}
-
-#[test]
-#[ignore = "needs a JDK"]
-fn java_is_named_by_the_map_that_it_writes_at_exit() {
-    let sandbox = Sandbox::new();
-    sandbox.write(
-        "App.java",
-        "class App { static double leaf() { double s = 0; for (int i = 0; i < 99999; i++) s += Math.sqrt(i); return s; }
-         static double sink; public static void main(String[] a) { for (int i = 0; i < 5000; i++) sink += leaf(); } }",
-    );
-    sandbox.shell(&format!("{} App.java", tool("java", "bin/javac")));
-    let flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:-Inline";
-    assert_through(&sandbox, &format!("{} {flags} App", tool("java", "bin/java")), 0.95, &["JavaMain", "App.leaf"]);
-}
-
-/// The flags make the JVM compile early and free dead code at once. OpenJDK 20 has dropped the sweeper, and its flag.
-const RECOMPILING: [&str; 8] = [
-    "-XX:+PreserveFramePointer",
-    "-XX:-Inline",
-    "-XX:-TieredCompilation",
-    "-Xbatch",
-    "-XX:CompileThreshold=500",
-    "-XX:+UseSerialGC",
-    "-XX:+IgnoreUnrecognizedVMOptions",
-    "-XX:SweeperThreshold=0",
-];
-
-fn check_map_written_once(jdk: &str) {
-    let sandbox = Sandbox::new();
-    sandbox.shell(&format!("{jdk}/javac -d . $PROGRAMS/stacks/Recompile.java"));
-    let jvm = sandbox.spawn(sandbox.command(&format!("{jdk}/java")).args(RECOMPILING).arg("Recompile"));
-    let (pid, map) = (jvm.pid(), format!("/tmp/perf-{}.map", jvm.pid()));
-    let write_map = || sandbox.shell(&format!("{jdk}/jcmd {pid} Compiler.perfmap >/dev/null; cat {map}"));
-    let record = || {
-        let stacks = Folded::parse(&sandbox.shell(&format!("{PROFILERD} record -p {pid} -d 2s --frequency 499 -o -")));
-        stacks.filter(|stack| has_part(stack, "JavaMain"))
-    };
-    wait_until("the old code", || jvm.stdout().contains("Old is compiled"));
-    let old_map = write_map();
-    record().assert_share(0.95, |stack| has_part(stack, "Recompile$Old") || has_part(stack, "Recompile$Kept"));
-
-    sandbox.write("Old.stop", "");
-    wait_until("the new code", || jvm.stdout().contains("New is compiled"));
-    let stale = record();
-    let new_map = write_map();
-    let fresh = record();
-    sandbox.shell(&format!("rm {map}"));
-
-    let ranges = |map: &str, class: &str| -> Vec<Range<u64>> {
-        let number = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
-        let lines = map.lines().filter(|line| line.contains(class)).map(|line| line.split(' ').collect::<Vec<_>>());
-        lines.map(|fields| number(fields[0])..number(fields[0]) + number(fields[1])).collect()
-    };
-    let (old, new) = (ranges(&old_map, "Recompile$Old"), ranges(&new_map, "Recompile$New"));
-    assert!(new.iter().any(|new| old.iter().any(|old| old.contains(&new.start))), "no address was reused");
-    stale.assert_share(1.0, |stack| !has_part(stack, "Recompile$Old"));
-    stale.assert_share(0.1, |stack| has_part(stack, "long Recompile$Kept.spin(long, int[])"));
-    fresh.assert_share(0.95, |stack| has_part(stack, "Recompile$New") || has_part(stack, "Recompile$Kept"));
-}
-
-#[test]
-#[ignore = "needs a JDK"]
-fn a_jvms_old_map_names_no_code_that_has_replaced_what_it_lists() {
-    for jdk in ["java", "java25"] {
-        check_map_written_once(&tool(jdk, "bin"));
-    }
 }

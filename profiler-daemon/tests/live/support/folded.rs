@@ -6,7 +6,7 @@ use std::fmt;
 /// Fewer samples than this show nothing about a share.
 pub(super) const ENOUGH_SAMPLES: u64 = 20;
 /// Parts of the names of files that distributions ship stripped. No other file may give an address in place of a name.
-const STRIPPED: [&str; 7] = [".so.", "python3", ".cpython-", "[vdso]", "beam.smp", "dash", "env"];
+const STRIPPED: [&str; 8] = [".so.", "python3", ".cpython-", "[vdso]", "beam.smp", "dash", "java", "env"];
 
 /// One line of a folded profile.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ impl Stack {
     pub fn is_damaged(&self) -> bool {
         let is_lost = |frame: &String| match frame.split_once("+0x") {
             Some((file, _)) => !STRIPPED.iter().any(|part| file.contains(part)),
-            None => matches!(frame.as_str(), "[gap]" | "[unknown]" | "[python]"),
+            None => matches!(frame.as_str(), "[gap]" | "[unknown]" | "[python]" | "[java]"),
         };
         self.is_truncated() || self.frames.iter().any(is_lost)
     }

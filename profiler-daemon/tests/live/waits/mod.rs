@@ -32,7 +32,7 @@ fn wait_until_asleep(process: &Process) {
 }
 
 /// Whether frames in JSON, which are innermost first, have these names from the root on, with any others between.
-fn runs_through(frames: &Value, chain: &[&str]) -> bool {
+pub fn runs_through(frames: &Value, chain: &[&str]) -> bool {
     let mut names = frames.as_array().unwrap().iter().rev().map(|frame| frame["name"].as_str().unwrap());
     !frames.to_string().contains("[truncated") && chain.iter().all(|link| names.any(|name| name.contains(link)))
 }

@@ -35,6 +35,7 @@ mod walk;
 mod x86_64;
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
@@ -70,8 +71,8 @@ impl Runtime for HotSpot {
 
 impl BinaryState for Symbols {
     fn attach(&self, bias: u64) -> Option<Box<dyn ProcessState>> {
-        let (layout, next_attempt, known) = Default::default();
-        Some(Box::new(Jvm { symbols: self.relocated(bias), layout, next_attempt, known }))
+        let (layout, is_unknown, next_attempt, known) = Default::default();
+        Some(Box::new(Jvm { symbols: self.relocated(bias), layout, is_unknown, next_attempt, known }))
     }
 }
 
@@ -79,6 +80,8 @@ impl BinaryState for Symbols {
 struct Jvm {
     symbols: Symbols,
     layout: OnceLock<Layout>,
+    /// Whether its tables have been read, and do not serve.
+    is_unknown: AtomicBool,
     next_attempt: Mutex<u64>,
     known: Mutex<Known>,
 }
@@ -88,7 +91,9 @@ impl Jvm {
         let (mut next_attempt, memory) = (self.next_attempt.lock(), Memory::of(process));
         if self.layout.get().is_none() && process.now() >= *next_attempt {
             *next_attempt = process.now() + RETRY_NANOS;
-            let _ = self.layout.set(Layout::read(&VmStructs::read(memory, &self.symbols)?, memory)?);
+            let layout = Layout::read(&VmStructs::read(memory, &self.symbols)?, memory);
+            self.is_unknown.store(layout.as_ref().is_none_or(|layout| layout.frames.is_none()), Relaxed);
+            let _ = self.layout.set(layout?);
         }
         self.layout.get()
     }
@@ -104,7 +109,7 @@ impl ProcessState for Jvm {
     }
 
     fn has_names(&self) -> bool {
-        self.layout.get().is_some_and(|layout| layout.frames.is_some())
+        !self.is_unknown.load(Relaxed)
     }
 
     fn checks_names(&self) -> bool {

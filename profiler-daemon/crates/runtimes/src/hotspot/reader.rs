@@ -131,15 +131,20 @@ impl Reader<'_> {
         if old.as_ref().is_some_and(|old| old.seen.last() == self.now) {
             return old;
         }
-        let Some(raw) = self.layout.method.read(self.memory, address) else { return old };
+        let raw = self.layout.method.read(self.memory, address);
         match old {
-            Some(old) if old.raw == raw => {
+            Some(old) if Some(&old.raw) == raw.as_ref() => {
                 old.seen.again(self.now);
                 return Some(old);
             }
-            Some(old) if old.raw.bytecodes == raw.bytecodes => self.known.replacements.note(&old.seen, self.now),
-            _ => {}
+            Some(old) if raw.is_none() && self.layout.code_cache.is_gone(self.memory) => return Some(old),
+            Some(old) => {
+                self.known.replacements.note(&old.seen, self.now);
+                self.known.methods.remove(&address);
+            }
+            None => {}
         }
+        let raw = raw?;
         self.make_room();
         let known = &mut *self.known;
         let method = JavaMethod::read(&self.layout.method, self.memory, raw, Seen::new(self.now), &known.account);

@@ -1,0 +1,98 @@
+//! Known call chains, in every kind of frame.
+
+use super::{DEBIAN, Jdk};
+use crate::support::{Folded, PROFILERD, PROGRAMS, Stack, tool};
+
+const SHAPES: &str = "inlined lambda reflection methodHandle jni deep intrinsic allocate exceptions";
+const TO_LEAF: [&str; 2] = ["Shapes.middle", "Shapes.leaf"];
+
+/// Asserts that the stacks which have `marker` are whole, and that they are `right` below it.
+#[track_caller]
+fn assert_shape(stacks: &Folded, shape: &str, marker: &str, right: impl Fn(&Stack) -> bool) {
+    let own = stacks.filter(|stack| stack.has(&[shape]) && stack.frames.iter().any(|frame| frame.contains(marker)));
+    own.assert_share(0.99, |stack| {
+        stack.runs_through(&["start_thread", "JavaMain", "call_stub"])
+            && stack.has(&["Shapes.main", "Shapes.once", shape])
+            && right(stack)
+    });
+}
+
+pub fn check_shapes(home: &str, flags: &str) {
+    eprintln!("With the flags {flags:?}");
+    let stacks = Jdk::with_shapes(home).record(&[], &format!("{flags} Shapes {SHAPES}")).stacks;
+    stacks.assert_share(0.99, |stack| !stack.is_damaged());
+    let direct = |chain: &[&'static str]| {
+        let chain = [chain, &TO_LEAF].concat();
+        move |stack: &Stack| stack.has(&chain)
+    };
+    let through = |parts: &'static [&str]| move |stack: &Stack| stack.runs_through(parts) && stack.has(&TO_LEAF);
+    assert_shape(&stacks, "Shapes.inlined", "Shapes.leaf", direct(&["Shapes.inlined"]));
+    let lambda = ["Shapes.lambda", "Shapes$$Lambda.applyAsLong", "Shapes.lambda$lambda$0"];
+    assert_shape(&stacks, "Shapes.lambda", "Shapes.leaf", direct(&lambda));
+    assert_shape(&stacks, "Shapes.reflection", "Shapes.leaf", through(&["java.lang.reflect.Method.invoke"]));
+    assert_shape(&stacks, "Shapes.methodHandle", "Shapes.leaf", through(&["java.lang.invoke.", "invokeStatic"]));
+    let to_c = ["Shapes.jni", "Shapes.throughC", "Java_Shapes_throughC"];
+    assert_shape(&stacks, "Shapes.jni", "c_leaf", |stack| stack.has(&[&to_c[..], &["c_leaf"]].concat()));
+    assert_shape(&stacks, "Shapes.jni", "Shapes.leaf", through(&["Java_Shapes_throughC", "call_back", "call_stub"]));
+    let deep = [&["Shapes.deep"][..], &["Shapes.recurse"; 2001]].concat();
+    assert_shape(&stacks, "Shapes.deep", "Shapes.leaf", direct(&deep));
+    assert_shape(&stacks, "Shapes.intrinsic", "CRC32_[j]", |stack| stack.runs_through(&["java.util.zip.CRC32.update"]));
+    assert_shape(&stacks, "Shapes.allocate", "Shapes.allocate", |stack| !stack.has(&["Shapes.leaf"]));
+    let failing =
+        [&["Shapes.exceptions"][..], &["Shapes.fail"; 11], &["java.lang.IllegalStateException.<init>"]].concat();
+    assert_shape(&stacks, "Shapes.exceptions", "fillInStackTrace", |stack| stack.has(&failing));
+}
+
+pub fn check_lines(home: &str) {
+    let jdk = Jdk::with_shapes(home);
+    let java = jdk.command("-Dseconds=1 Shapes inlined").join(" ");
+    jdk.sandbox.shell(&format!("{PROFILERD} record --frequency 499 -o app.pb.gz -- {java}"));
+    let source = std::fs::read_to_string(format!("{PROGRAMS}/java/Shapes.java")).unwrap();
+    for method in ["inlined", "middle", "leaf"] {
+        let line = source.lines().position(|line| line.ends_with(&format!("// line: {method}"))).unwrap() + 1;
+        let listed = jdk.sandbox.shell(&format!("{PROFILERD} query --file app.pb.gz --lines Shapes.{method}"));
+        let hottest = listed.lines().find(|row| row.contains("Shapes.java:")).unwrap_or_default();
+        assert!(hottest.contains(&format!("Shapes.java:{line}")), "{listed}");
+    }
+}
+
+#[test]
+fn every_kind_of_frame_is_named_with_no_flag() {
+    check_shapes(DEBIAN, "");
+}
+
+#[test]
+fn inlined_methods_have_their_lines() {
+    check_lines(DEBIAN);
+}
+
+#[test]
+fn a_stripped_jvm_in_a_container_that_is_older_than_the_daemon_is_named_from_the_first_sample() {
+    let jdk = Jdk::with_shapes(DEBIAN);
+    let (sandbox, java) = (&jdk.sandbox, jdk.command("-Dseconds=1000 Shapes inlined").join(" "));
+    sandbox.shell(&format!("strip -o libjvm.so {DEBIAN}/lib/server/libjvm.so"));
+    let script = format!("mount --bind libjvm.so {DEBIAN}/lib/server/libjvm.so; exec {java} >out");
+    let container = ["--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", &script];
+    let _running = sandbox.spawn(sandbox.command("unshare").args(container));
+    let record =
+        || Folded::parse(&sandbox.shell(&format!("{PROFILERD} record --comm java -d 1s --frequency 499 -o -")));
+    crate::support::wait_until("the JVM to start", || record().with("Shapes.leaf").samples() > 0);
+    let stacks = record().filter(|stack| stack.is_truncated() || stack.runs_through(&["_[j]"]));
+    stacks.assert_share(1.0, |stack| stack.runs_through(&["libjvm.so+0x", "call_stub"]) && !stack.has(&["[java]"]));
+    stacks.assert_share(0.9, |stack| stack.has(&["Shapes.once", "Shapes.inlined", "Shapes.middle", "Shapes.leaf"]));
+}
+
+#[test]
+#[ignore = "needs conda-forge's JDK"]
+fn virtual_threads_are_on_their_carriers_and_foreign_functions_call_back() {
+    let stacks = Jdk::new(&tool("java25", ""), "Virtual").record(&[], "Virtual").stacks;
+    stacks.assert_share(0.99, |stack| !stack.is_truncated());
+    let carrier = ["start_thread", "ForkJoinWorkerThread.run", "VirtualThread.runContinuation", "Continuation.run"];
+    let (leaves, task) = (stacks.with("Virtual.leaf"), ["Virtual.task", "Virtual.leaf"]);
+    leaves.with("Virtual.task").assert_share(0.99, |stack| {
+        let is_whole = stack.runs_through(&["Continuation.enterSpecial", "Continuation.enter", "VirtualThread.run"]);
+        stack.runs_through(&carrier) && stack.has(&task) && is_whole != stack.has(&["[gap]"])
+    });
+    let foreign = ["JavaMain", "Virtual.sort", "qsort", "Virtual.compare", "Virtual.leaf"];
+    leaves.filter(|stack| !stack.has(&task)).assert_share(0.99, |stack| stack.runs_through(&foreign));
+}
