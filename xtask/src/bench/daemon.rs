@@ -51,7 +51,12 @@ impl<'a> Daemon<'a> {
 
     /// The rate at which the CPU budget lets it sample now.
     pub fn rate(&self) -> Result<f64> {
-        Ok(number_after(&self.get("/metrics")?, "profilerd_sampling_frequency_hertz"))
+        self.metric("profilerd_sampling_frequency_hertz")
+    }
+
+    /// The value of a metric that has no labels.
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        Ok(number_after(&self.get("/metrics")?, name))
     }
 
     /// Has it store what it holds, and end.

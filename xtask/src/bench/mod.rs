@@ -5,6 +5,7 @@ mod daemon;
 mod history;
 mod hosts;
 mod meter;
+mod runtimes;
 mod spread;
 mod standing;
 mod traffic;
@@ -19,7 +20,8 @@ use clap::ValueEnum;
 use crate::shell::{self, Checked, step};
 use crate::tools;
 
-const PACKAGES: &[&str] = &["curl", "gcc", "linux-perf", "python3", "redis-server", "redis-tools"];
+const PACKAGES: &[&str] =
+    &["curl", "gcc", "linux-perf", "openjdk-17-jdk-headless", "python3", "redis-server", "redis-tools"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {
@@ -29,6 +31,8 @@ enum Part {
     Standing,
     /// Many copies of one library, and many distinct binaries
     Hosts,
+    /// What language runtimes cost, beside native code
+    Runtimes,
     /// What off-CPU time costs programs, beside perf
     Waits,
     /// What many sleeping threads cost the daemon
@@ -46,7 +50,7 @@ pub struct Options {
     /// The workloads of `cost`
     #[arg(long, value_delimiter = ',', value_parser = cost::WORKLOADS, default_values = cost::WORKLOADS)]
     workload: Vec<String>,
-    /// How often `cost`, `standing`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
+    /// How often `cost`, `standing`, `runtimes`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Measure this binary, and build none. `standing` and `history` need one with the feature `bench`
@@ -77,6 +81,9 @@ pub fn bench(options: &Options) -> Result<()> {
     }
     if is_wanted(Part::Hosts) {
         step("Hosts", || hosts::run(&profilerd, options.rounds.into()))?;
+    }
+    if is_wanted(Part::Runtimes) {
+        step("Runtimes", || runtimes::run(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::Waits) {
         step("Waits", || waits::slowdown(&profilerd, options.rounds.into()))?;

@@ -1,6 +1,7 @@
 #!/bin/sh
-# Runs one workload of the benchmarks. Each but `busy` and `binaries` does a fixed amount of work, so that its time shows a slowdown.
+# Runs one workload of the benchmarks. Those that end do a fixed amount of work, so that their time shows a slowdown.
 set -e
+jdk=/usr/lib/jvm/java-17-openjdk-amd64/bin
 case "$1" in
 prepare) gcc -O2 -g -fomit-frame-pointer -o c-chain "$PROGRAMS/bench/chain.c" ;;
 redis)
@@ -16,6 +17,12 @@ rustc) rustc -O --edition 2024 -C codegen-units=1 "$PROGRAMS/stacks/collections.
 storm) for _ in $(seq 6000); do /bin/true; done ;;
 c-chain) ./c-chain ;;
 python-chain) /usr/bin/python3 "$PROGRAMS/bench/chain.py" ;;
+prepare-runtimes) "$jdk/javac" -Xlint:all -Werror -d . "$PROGRAMS/bench/Chain.java" "$PROGRAMS/bench/Service.java" ;;
+endless-c) while ./c-chain; do :; done ;;
+endless-java) exec "$jdk/java" -XX:-UsePerfData Chain ;;
+services-java)
+    for _ in $(seq "$2"); do "$jdk/java" -XX:-UsePerfData -Xmx64m Service $((4 * $2 - 4)) & done
+    ;;
 prepare-waits) gcc -O2 -g -pthread -o waits "$PROGRAMS/waits/waits.c" ;;
 ping-pong-one-cpu) taskset -c 0 ./waits ping-pong 150000 ;;
 ping-pong-two-cpus) ./waits ping-pong 30000 apart ;;

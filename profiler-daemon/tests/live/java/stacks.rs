@@ -3,7 +3,7 @@
 use super::{DEBIAN, Jdk};
 use crate::support::{Folded, PROFILERD, PROGRAMS, Stack, tool};
 
-const SHAPES: &str = "inlined lambda reflection methodHandle jni deep intrinsic allocate exceptions";
+const SHAPES: &str = "inlined lambda reflection methodHandle jni callback deep intrinsic allocate exceptions";
 const TO_LEAF: [&str; 2] = ["Shapes.middle", "Shapes.leaf"];
 
 /// Asserts that the stacks which have `marker` are whole, and that they are `right` below it.
@@ -33,10 +33,18 @@ pub fn check_shapes(home: &str, flags: &str) {
     assert_shape(&stacks, "Shapes.methodHandle", "Shapes.leaf", through(&["java.lang.invoke.", "invokeStatic"]));
     let to_c = ["Shapes.jni", "Shapes.throughC", "Java_Shapes_throughC"];
     assert_shape(&stacks, "Shapes.jni", "c_leaf", |stack| stack.has(&[&to_c[..], &["c_leaf"]].concat()));
-    assert_shape(&stacks, "Shapes.jni", "Shapes.leaf", through(&["Java_Shapes_throughC", "call_back", "call_stub"]));
+    assert_shape(
+        &stacks,
+        "Shapes.callback",
+        "Shapes.leaf",
+        through(&["Java_Shapes_throughC", "call_back", "call_stub"]),
+    );
     let deep = [&["Shapes.deep"][..], &["Shapes.recurse"; 2001]].concat();
     assert_shape(&stacks, "Shapes.deep", "Shapes.leaf", direct(&deep));
-    assert_shape(&stacks, "Shapes.intrinsic", "CRC32_[j]", |stack| stack.runs_through(&["java.util.zip.CRC32.update"]));
+    assert_shape(&stacks, "Shapes.intrinsic", "Shapes.intrinsic", |stack| {
+        // Since 24 the JVM does not export its stubs' entry points.
+        stack.has(&["updateBytesCRC32"]) || stack.runs_through(&["Shapes.intrinsic", "StubRoutines (initial"])
+    });
     assert_shape(&stacks, "Shapes.allocate", "Shapes.allocate", |stack| !stack.has(&["Shapes.leaf"]));
     let failing =
         [&["Shapes.exceptions"][..], &["Shapes.fail"; 11], &["java.lang.IllegalStateException.<init>"]].concat();

@@ -50,12 +50,17 @@ public class Shapes {
         sink = (long) MIDDLE.invokeExact(sink);
     }
 
+    // It calls `middle` unless the seed is 0.
     static native long throughC(long seed);
 
     static native void faultInC();
 
     static void jni() {
-        sink = throughC(sink);
+        sink = throughC(0);
+    }
+
+    static void callback() {
+        sink = throughC(1);
     }
 
     static long recurse(int depth) {
@@ -139,6 +144,7 @@ public class Shapes {
             case "reflection": reflection(); break;
             case "methodHandle": methodHandle(); break;
             case "jni": jni(); break;
+            case "callback": callback(); break;
             case "deep": deep(); break;
             case "intrinsic": intrinsic(); break;
             case "allocate": allocate(); break;

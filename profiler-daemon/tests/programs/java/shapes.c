@@ -12,7 +12,7 @@ static __attribute__((noipa)) jlong call_back(JNIEnv *env, jclass shapes, jlong 
 }
 
 JNIEXPORT jlong JNICALL Java_Shapes_throughC(JNIEnv *env, jclass shapes, jlong seed) {
-    return call_back(env, shapes, c_leaf(seed)) + 1;
+    return (seed ? call_back(env, shapes, seed) : c_leaf(seed)) + 1;
 }
 
 JNIEXPORT void JNICALL Java_Shapes_faultInC(JNIEnv *env, jclass shapes) {

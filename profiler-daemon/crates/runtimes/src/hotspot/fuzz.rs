@@ -1,1 +1,31 @@
-//! x
+//! The fuzz harnesses of HotSpot's memory.
+
+use super::image::Image;
+use super::memory::Memory;
+use super::source_map::SourceMap;
+use super::{names, perf_map};
+
+/// A JVM's memory, for [`hotspot_memory`] to start from.
+pub fn hotspot_example() -> Vec<u8> {
+    Image::example("a/A", 1).bytes
+}
+
+/// Takes the input for a JVM's memory, and unwinds the thread that it has.
+pub fn hotspot_memory(input: &[u8]) {
+    let (image, jvm) = (Image { bytes: input.into(), now: 0 }, Image::jvm());
+    let trace = image.unwind(&jvm, &image.sample(0));
+    for frame in &trace.frames {
+        jvm.layout
+            .get()
+            .and_then(|layout| perf_map::contradicts(layout, Memory::of(&image), frame.pc, "void a.B.c(int)"));
+    }
+}
+
+/// Takes the input for a class's name, a method's, a file's and a source map.
+pub fn hotspot_names(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let mut parts = text.splitn(4, ' ');
+    let [class, method, file, map] = [(); 4].map(|()| parts.next().unwrap_or_default());
+    assert!(!names::function(class, method, file).is_empty());
+    SourceMap::parse(map).line(21);
+}

@@ -34,9 +34,14 @@ impl Walk<'_, '_> {
             _ if has_called && site.is_safepoint_stub() => return Ok(by_size?),
             _ => by_size.ok().filter(|_| has_called && size != 0),
         };
-        likeliest
-            .filter(|caller| self.is_sound(site, *caller))
-            .or_else(|| self.by_paths(cursor, callee).into_iter().find(|caller| self.is_sound(site, *caller)))
+        if let Some(caller) = likeliest.filter(|caller| self.is_sound(site, *caller)) {
+            return Ok(caller);
+        }
+        let by_paths = self.by_paths(cursor, callee);
+        // Where two ways agree, it is the frames above that can't be read any more.
+        let agreed = likeliest.filter(|caller| by_paths.first().is_some_and(|other| other.sp == caller.sp));
+        agreed
+            .or_else(|| by_paths.into_iter().find(|caller| self.is_sound(site, *caller)))
             .or_else(|| self.by_registers(cursor, callee))
             .or_else(|| self.search(cursor))
             .ok_or(by_size.err().filter(|_| size != 0))
@@ -88,7 +93,7 @@ impl Walk<'_, '_> {
             _ if site.is_adapter() => arch::callers_of_adapter(registers, stack),
             _ => return None,
         };
-        callers.into_iter().find(|caller| self.is_sound(site, *caller) && self.has_called(*caller, site) != Some(false))
+        callers.into_iter().find(|caller| self.is_sound_guess(site, *caller))
     }
 
     /// A stub's caller by its frame pointer, or compiled code's by the lowest return address whose call leads to it.
@@ -99,22 +104,28 @@ impl Walk<'_, '_> {
             let is_own = link.fp.checked_sub(link.sp)? < MAX_PUSHED && self.interpreted(*link).is_none();
             let caller =
                 link.by_frame_pointer(stack).ok().filter(|_| is_own && !matches!(site.place, Place::Interpreter(_)))?;
-            return (self.is_sound(site, caller) && self.has_called(caller, site) != Some(false)).then_some(caller);
+            return self.is_sound_guess(site, caller).then_some(caller);
         }
         let sizes = (0..MAX_PUSHED).step_by(8).map(|pushed| pushed.saturating_add(site.blob.frame_size));
         let mut callers = sizes.filter_map(|size| link.by_size(stack, size).ok());
-        let caller =
-            callers.find(|caller| self.is_sound(site, *caller) && self.has_called(*caller, site) == Some(true))?;
+        let caller = callers.find(|caller| self.is_sound(site, *caller) && self.calls(*caller, site))?;
         self.trace.searched = true;
         Some(caller)
     }
 
-    /// Whether `caller` is in a call of the code at `callee`, if anything shows that.
-    fn has_called(&mut self, caller: Link, callee: &Site) -> Option<bool> {
-        if let Place::Interpreter(_) = self.cursor(caller)?.site.place {
-            return Some(self.interpreted(caller)?.calling_sp?.abs_diff(caller.sp) <= MAX_ADAPTED);
-        }
-        callee.blob.addresses.contains(&self.thread.arch.call_target(&self.reader.memory, caller.pc)?).then_some(true)
+    /// Whether `caller` is in a direct call of the code at `callee`.
+    fn calls(&self, caller: Link, callee: &Site) -> bool {
+        let target = self.thread.arch.call_target(&self.reader.memory, caller.pc);
+        target.is_some_and(|target| callee.blob.addresses.contains(&target))
+    }
+
+    /// The same as [`Self::is_sound`], for a guess. The frame pointer of an interpreted frame outlasts its compiled
+    /// callees, so that frame must also have made its call with about this stack pointer.
+    fn is_sound_guess(&mut self, callee: &Site, caller: Link) -> bool {
+        let is_interpreted = self.cursor(caller).is_some_and(|it| matches!(it.site.place, Place::Interpreter(_)));
+        let calling_sp =
+            if is_interpreted { self.interpreted(caller).and_then(|frame| frame.calling_sp) } else { None };
+        calling_sp.is_none_or(|sp| sp.abs_diff(caller.sp) <= MAX_ADAPTED) && self.is_sound(callee, caller)
     }
 
     /// The interpreted frame at a frame pointer, if there is one.

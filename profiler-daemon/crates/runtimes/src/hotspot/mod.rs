@@ -17,6 +17,8 @@ mod blob;
 mod code_cache;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+#[cfg(any(test, feature = "fuzzing"))]
+mod image;
 mod layout;
 mod leaf;
 mod memory;
@@ -30,6 +32,8 @@ mod reader;
 mod source_map;
 mod stream;
 mod stubs;
+#[cfg(test)]
+mod tests;
 mod vm_structs;
 mod walk;
 mod x86_64;
@@ -71,13 +75,12 @@ impl Runtime for HotSpot {
 
 impl BinaryState for Symbols {
     fn attach(&self, bias: u64) -> Option<Box<dyn ProcessState>> {
-        let (layout, is_unknown, next_attempt, known) = Default::default();
-        Some(Box::new(Jvm { symbols: self.relocated(bias), layout, is_unknown, next_attempt, known }))
+        Some(Box::new(Jvm::new(self.relocated(bias))))
     }
 }
 
 /// Only a loader thread takes its locks.
-struct Jvm {
+pub struct Jvm {
     symbols: Symbols,
     layout: OnceLock<Layout>,
     /// Whether its tables have been read, and do not serve.
@@ -87,6 +90,11 @@ struct Jvm {
 }
 
 impl Jvm {
+    fn new(symbols: Symbols) -> Self {
+        let (layout, is_unknown, next_attempt, known) = Default::default();
+        Self { symbols, layout, is_unknown, next_attempt, known }
+    }
+
     fn layout(&self, process: &dyn ProcessReader) -> Option<&Layout> {
         let (mut next_attempt, memory) = (self.next_attempt.lock(), Memory::of(process));
         if self.layout.get().is_none() && process.now() >= *next_attempt {

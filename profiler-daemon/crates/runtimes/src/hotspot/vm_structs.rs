@@ -60,8 +60,6 @@ const TYPE_SYMBOLS: [&str; 4] = [
 pub struct Symbols {
     pub fields: [u64; 8],
     pub types: [u64; 4],
-    /// That of a second array of fields, for Graal. It has the entry points of more stubs.
-    pub jvmci_fields: Option<u64>,
 }
 
 fn try_map<T, const N: usize>(items: [T; N], map: impl Fn(T) -> Option<u64>) -> Option<[u64; N]> {
@@ -71,17 +69,12 @@ fn try_map<T, const N: usize>(items: [T; N], map: impl Fn(T) -> Option<u64>) -> 
 impl Symbols {
     pub fn find(file: &ElfFile<'_>) -> Option<Self> {
         let address = |name| Some(file.symbol(name)?.0.0);
-        let (fields, types) = (try_map(FIELD_SYMBOLS, address)?, try_map(TYPE_SYMBOLS, address)?);
-        Some(Self { fields, types, jvmci_fields: address("jvmciHotSpotVMStructs") })
+        Some(Self { fields: try_map(FIELD_SYMBOLS, address)?, types: try_map(TYPE_SYMBOLS, address)? })
     }
 
     pub fn relocated(&self, bias: u64) -> Self {
         let relocate = |address: u64| address.wrapping_add(bias);
-        Self {
-            fields: self.fields.map(relocate),
-            types: self.types.map(relocate),
-            jvmci_fields: self.jvmci_fields.map(relocate),
-        }
+        Self { fields: self.fields.map(relocate), types: self.types.map(relocate) }
     }
 }
 
@@ -96,16 +89,14 @@ impl VmStructs {
     pub fn read(memory: Memory<'_>, symbols: &Symbols) -> Option<Self> {
         let (value, mut tables) = (|symbol| memory.pointer(symbol), Self::default());
         let [array, stride, type_name, name, type_string, is_static, offset, address] = try_map(symbols.fields, value)?;
-        for array in symbols.jvmci_fields.and_then(value).into_iter().chain([array]) {
-            for_each_entry(memory, [array, stride, type_name], |entry, owner| {
-                let text = |column| memory.c_string(Field::pointer(column).of(entry)?);
-                let is_static = Field { offset: is_static, size: 4 }.of(entry)? != 0;
-                let offset = Field::pointer(if is_static { address } else { offset }).of(entry)?;
-                let size = size_of_type(&text(type_string).unwrap_or_default());
-                tables.fields.insert(format!("{owner}::{}", text(name)?), Field { offset, size });
-                Some(())
-            })?;
-        }
+        for_each_entry(memory, [array, stride, type_name], |entry, owner| {
+            let text = |column| memory.c_string(Field::pointer(column).of(entry)?);
+            let is_static = Field { offset: is_static, size: 4 }.of(entry)? != 0;
+            let offset = Field::pointer(if is_static { address } else { offset }).of(entry)?;
+            let size = size_of_type(&text(type_string).unwrap_or_default());
+            tables.fields.insert(format!("{owner}::{}", text(name)?), Field { offset, size });
+            Some(())
+        })?;
         let [array, stride, type_name, size] = try_map(symbols.types, value)?;
         for_each_entry(memory, [array, stride, type_name], |entry, name| {
             tables.sizes.insert(name.into(), Field::pointer(size).of(entry)?);

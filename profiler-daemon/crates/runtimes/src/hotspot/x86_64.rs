@@ -154,7 +154,8 @@ fn near(link: Link, pairs: &[(Option<u64>, Option<u64>)]) -> Vec<Link> {
 /// The likely callers of the interpreter while it builds or removes a frame.
 ///
 /// On the way in, the caller's stack pointer is in r13 and the return address passes through rax. On the way out they are
-/// in rbx and r13, or after a native method in r11 and rdi.
+/// in rbx and r13, or after a native method in r11 and rdi. An intrinsic's entry leaves the return address on the stack,
+/// and an exception is pushed above it. Either may then align the stack pointer for a call.
 pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: u64) -> Vec<Link> {
     let link @ Link { sp, fp, .. } = Link::of(registers);
     let (top, [rax, rbx, rdi, r11, r13]) = (stack.word(sp), [RAX, RBX, RDI, R11, R13].map(|it| registers.get(it)));
@@ -167,7 +168,17 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
         .into_iter()
         .chain(near(
             link,
-            &[(top, r13), (rax, r13), (top, rbx), (r13, rbx), (top, r11), (rdi, r11), (top, sp.checked_add(8))],
+            &[
+                (top, r13),
+                (rax, r13),
+                (top, rbx),
+                (r13, rbx),
+                (top, r11),
+                (rdi, r11),
+                (top, sp.checked_add(16)),
+                (stack.word(sp.wrapping_add(8)), sp.checked_add(24)),
+                (top, sp.checked_add(8)),
+            ],
         ))
         .collect()
 }

@@ -1,0 +1,84 @@
+//! What a language runtime costs: a sample beside a native one of the same depth, and the memory for its processes.
+
+use std::path::Path;
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::daemon::Daemon;
+use super::meter::{MIB, Meter, WORKLOAD};
+use super::spread::Spread;
+use crate::shell::Checked;
+
+/// Each runs under 40 frames. The others are compared with the first.
+const CHAINS: [&str; 2] = ["c", "java"];
+const RATES: [u32; 2] = [99, 997];
+const WARM_UP: Duration = Duration::from_secs(4);
+/// One window of the store.
+const MEASURED: Duration = Duration::from_secs(10);
+/// A service runs this long before the daemon starts, and then this long under it.
+const SERVING: Duration = Duration::from_secs(60);
+const MANY: usize = 50;
+
+/// The CPU seconds of the daemon so far, and its samples.
+fn reading(meter: &Meter, daemon: &Daemon<'_>) -> Result<[f64; 2]> {
+    let samples = daemon.samples()?.0;
+    Ok([meter.cpu()? + meter.ebpf(), samples])
+}
+
+/// The microseconds that a sample takes once its code is known.
+fn sample_cost(meter: &Meter, profilerd: &Path, chain: &str, rate: u32) -> Result<f64> {
+    let daemon = Daemon::start(meter, profilerd, &format!("--frequency {rate} --cpu-budget off"))?;
+    meter.script(WORKLOAD, &format!("sh workload endless-{chain} &")).run()?;
+    sleep(WARM_UP);
+    let before = reading(meter, &daemon)?;
+    sleep(MEASURED);
+    let after = reading(meter, &daemon)?;
+    meter.stop(WORKLOAD)?;
+    daemon.stop().map(|()| 1e6 * (after[0] - before[0]) / (after[1] - before[1]))
+}
+
+/// Prints what a daemon with its default budgets takes beside `count` services, which together keep a core busy.
+fn services(meter: &Meter, profilerd: &Path, runtime: &str, count: usize) -> Result<()> {
+    meter.script(WORKLOAD, &format!("sh workload services-{runtime} {count}")).run()?;
+    sleep(SERVING);
+    let daemon = Daemon::start(meter, profilerd, "")?;
+    let peak_memory = meter.watch(&mut meter.script(WORKLOAD, &format!("sleep {}", SERVING.as_secs())))?;
+    let ((samples, complete), own) = (daemon.samples()?, daemon.metric("profilerd_jvm_bytes")?);
+    let before = reading(meter, &daemon)?[0];
+    sleep(MEASURED);
+    let share = (reading(meter, &daemon)?[0] - before) / MEASURED.as_secs_f64();
+    println!(
+        "| {runtime} | {count} | {:.0} | {:.1} | {:.2} | {:.0} | {:.1}% |",
+        peak_memory / MIB,
+        own / MIB,
+        100.0 * share,
+        daemon.rate()?,
+        100.0 * complete / samples
+    );
+    meter.stop(WORKLOAD)?;
+    daemon.stop()
+}
+
+pub fn run(profilerd: &Path, rounds: usize) -> Result<()> {
+    let meter = Meter::new()?;
+    meter.script(WORKLOAD, "sh workload prepare; sh workload prepare-runtimes").run()?;
+    println!("| Runtime | Hz | µs a sample | Ratio to C |\n{}|", "| --- ".repeat(4));
+    for rate in RATES {
+        let round = |_| CHAINS.iter().map(|chain| sample_cost(&meter, profilerd, chain, rate)).collect();
+        let costs: Vec<Vec<f64>> = (0..rounds).map(round).collect::<Result<_>>()?;
+        for (index, chain) in CHAINS.iter().enumerate() {
+            let own: Spread = costs.iter().map(|round| round[index]).collect();
+            let ratio: Spread = costs.iter().map(|round| round[index] / round[0]).collect();
+            println!("| {chain} | {rate} | {own} | {ratio:.2} |");
+        }
+    }
+    println!(
+        "\n| Runtime | Processes | Peak MiB | Of that, the runtime's | % of a core | Hz at the end | Complete |\n{}|",
+        "| --- ".repeat(7)
+    );
+    CHAINS[1..]
+        .iter()
+        .try_for_each(|runtime| [1, MANY].into_iter().try_for_each(|count| services(&meter, profilerd, runtime, count)))
+}
