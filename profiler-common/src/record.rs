@@ -77,6 +77,8 @@ pub mod flag {
     pub const BYSTANDER: u32 = 1 << 6;
     /// The task is a kernel thread.
     pub const KERNEL_THREAD: u32 = 1 << 7;
+    /// The thread is about to handle a fault. The sample is unwound, so that its code is read, and is then dropped.
+    pub const ADVANCE: u32 = 1 << 8;
 }
 
 /// The head of every record.

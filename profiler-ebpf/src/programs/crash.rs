@@ -2,6 +2,7 @@
 //!
 //! Runtimes handle faults by the thousand, so a signal that goes to a handler is only noted. If the process dies while
 //! that handler runs, the interrupted stack is still there, and the note tells the daemon where the fault was.
+//! A JIT's frames can be read only while the process lives, so now and then the fault also gets a sample in advance.
 
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::LruHashMap;
@@ -31,6 +32,12 @@ const INFO_ADDRESS: u64 = 16;
 /// One program's crashes may copy 2 MiB a second between them, after a burst of 8 MiB.
 const NANOS_PER_BYTE: u64 = 500;
 const BURST_NANOS: u64 = 4_000_000_000;
+
+/// A fault that goes to a handler gets a sample of at most this size, if its thread has had no other for this long,
+/// or has had only a few. A JVM raises some as it starts.
+const ADVANCE_BYTES: u64 = 64 * 1024;
+const QUIET_NANOS: u64 = 100_000_000;
+const FIRST_FAULTS: u64 = 8;
 
 /// By [`thread_key`].
 #[map]
@@ -68,7 +75,9 @@ fn on_signal(ctx: RawTracePointContext) -> i32 {
     }
     let (handler, flags): (u64, u32) = (field!(action, action_handler), field!(shared, signal_flags));
     if handler != SIG_DFL {
-        note(signal, info);
+        if note(signal, info) != 0 {
+            sample_in_advance();
+        }
     } else if flags & SIGNAL_UNKILLABLE == 0 {
         report(signal, info);
     }
@@ -88,7 +97,7 @@ fn describe_fault(signal: u32, info: u64, registers: &PtRegs) -> Fault {
     Fault { signal, code, address, pc: registers.pc, sp: registers.sp, time: now() }
 }
 
-/// Remembers a signal that goes to a handler. It reads nothing of the process's memory.
+/// Remembers a signal that goes to a handler. It returns 1 if that deserves a sample.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn note(signal: u32, info: u64) -> u32 {
@@ -98,9 +107,28 @@ extern "C" fn note(signal: u32, info: u64) -> u32 {
     }
     let (Some(log), Some(work)) = (entry(FAULTS.get_ptr_mut(key)), Work::get(CRASHING)) else { return 0 };
     crate::arch::read_registers(&mut work.sample.registers, TypedTask::current());
+    let before = log.faults[load(&log.count).wrapping_sub(1) as usize % 4].time;
     log.faults[load(&log.count) as usize % 4] = describe_fault(signal, info, &work.sample.registers);
     log.count += 1;
-    1
+    (log.count <= FIRST_FAULTS || now() - before > QUIET_NANOS).into()
+}
+
+/// It leaves most of the ring to reports.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn sample_in_advance() -> u32 {
+    let pid = selected_pid(current());
+    let Some(work) = Work::get(CRASHING).filter(|_| pid != 0) else { return 0 };
+    work.begin(CRASHING, current(), pid);
+    work.read_registers(TypedTask::current());
+    if work.sample.flags & flag::USER == 0 || work.is_ring_over(1) {
+        return 0;
+    }
+    work.sample.flags |= flag::ADVANCE;
+    work.sample.fault.signal = 0;
+    snapshot(CRASHING, ADVANCE_BYTES);
+    work.urgent = 1;
+    work.finish().into()
 }
 
 #[unsafe(no_mangle)]

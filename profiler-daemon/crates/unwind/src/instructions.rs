@@ -120,6 +120,8 @@ pub(crate) trait Instructions: Sync {
     fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach;
     /// What `code` does to the stack up to its first jump or return, if no branch is taken.
     fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;
+    /// The first address on the likeliest path from `pc` that `is_wanted`. That path goes round each loop once.
+    fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64>;
     /// A table's rule for an interrupted `pc`, corrected where compilers are known to get it wrong.
     fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule;
 }

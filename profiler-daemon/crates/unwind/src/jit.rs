@@ -52,6 +52,11 @@ impl Arch {
         self.instructions.stack_steps(code)
     }
 
+    /// The first address on the likeliest path from `pc` that `is_wanted`. That path goes round each loop once.
+    pub fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
+        self.instructions.first_on_path(text, pc, is_wanted)
+    }
+
     /// Whether a path leads from the start of `function` to `pc`.
     pub fn leads_to(&self, text: &dyn Text, function: u64, pc: u64) -> bool {
         matches!(self.instructions.reach(text, function, pc), Reach::Proven { .. })

@@ -121,7 +121,8 @@ impl Scheduler {
         if !must_wait && self.stacks.unwind_from_caches(sample, &space, &mut user_frames, &mut trace) {
             self.advance(key, sample, &space, &trace, None);
         } else if self.is_shedding && !sample.is_crash() && sample.wait.is_none_or(|wait| wait.source != source::DUMP) {
-            if sample.wait.is_some() { count_lost_waits(Loss::Memory, 1) } else { count_lost(Loss::Memory, 1) }
+            let lost = (!sample.has(flag::ADVANCE)).into();
+            if sample.wait.is_some() { count_lost_waits(Loss::Memory, 1) } else { count_lost(Loss::Memory, lost) }
         } else {
             user_frames.fetch(sample);
             self.enqueue(key, sample, &space, Stage::Unwind);
@@ -173,7 +174,7 @@ impl Scheduler {
     }
 
     fn count(&mut self, key: ProcessKey, sample: &Sample, space: &AddressSpace, trace: &Trace) {
-        if let Some(process) = self.processes.get(key) {
+        if let Some(process) = self.processes.get(key).filter(|_| !sample.has(flag::ADVANCE)) {
             self.stacks.count(key, process, sample, space, trace);
         }
     }

@@ -14,7 +14,7 @@ fn assert_printed(report: &str, chain: &[&str]) {
 }
 
 pub fn check_crash(home: &str) {
-    let report = Jdk::with_shapes(home).record(&[], "Shapes crash").stderr;
+    let report = Jdk::with_shapes(home).record(&["--frequency", "19"], "-Dseconds=1 Shapes jni crash").stderr;
     assert!(report.contains("SIGSEGV"), "{report}");
     assert_printed(&report, &["Java_Shapes_faultInC", "Shapes.faultInC", "Shapes.crash at Shapes.java:", "JavaMain"]);
 }

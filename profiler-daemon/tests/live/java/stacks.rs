@@ -39,12 +39,11 @@ pub fn check_shapes(home: &str, flags: &str) {
         "Shapes.leaf",
         through(&["Java_Shapes_throughC", "call_back", "call_stub"]),
     );
-    let deep = [&["Shapes.deep"][..], &["Shapes.recurse"; 2001]].concat();
-    assert_shape(&stacks, "Shapes.deep", "Shapes.leaf", direct(&deep));
-    assert_shape(&stacks, "Shapes.intrinsic", "Shapes.intrinsic", |stack| {
-        // Since 24 the JVM does not export its stubs' entry points.
-        stack.has(&["updateBytesCRC32"]) || stack.runs_through(&["Shapes.intrinsic", "StubRoutines (initial"])
-    });
+    let deep = [&["Shapes.deep"][..], &["Shapes.recurse"; 2001], &["Shapes.throughC"]].concat();
+    assert_shape(&stacks, "Shapes.deep", "Shapes.leaf", |stack| stack.has(&deep));
+    // Since 24 the JVM does not export its stubs' entry points.
+    let is_in_stub = |stack: &Stack| stack.has(&["updateBytesCRC32"]) || stack.runs_through(&["StubRoutines (initial"]);
+    assert_shape(&stacks.filter(is_in_stub), "Shapes.intrinsic", "", |stack| !stack.has(&["Shapes.leaf"]));
     assert_shape(&stacks, "Shapes.allocate", "Shapes.allocate", |stack| !stack.has(&["Shapes.leaf"]));
     let failing =
         [&["Shapes.exceptions"][..], &["Shapes.fail"; 11], &["java.lang.IllegalStateException.<init>"]].concat();

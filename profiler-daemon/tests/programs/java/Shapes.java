@@ -64,7 +64,7 @@ public class Shapes {
     }
 
     static long recurse(int depth) {
-        return depth == 0 ? middle(sink) : recurse(depth - 1) + 1;
+        return depth == 0 ? throughC(1) : recurse(depth - 1) + 1;
     }
 
     static void deep() {

@@ -189,7 +189,8 @@ impl Reader<'_> {
         Some([self.method(method)?.entry.clone()].into())
     }
 
-    /// An address that has no `PcDesc` takes the scopes of the next one, as it does in the JVM's own profilers.
+    /// An address that has no `PcDesc` takes the scopes of the next one that the code comes to. Where a return comes
+    /// first, that is the next one in memory.
     fn in_nmethod(
         &mut self,
         arch: &Arch,
@@ -207,6 +208,8 @@ impl Reader<'_> {
                 (Place::Call, scopes.and_then(|scopes| scopes.into_iter().map(frame).collect()))
             }
             Some((at, _)) if pc >= blob.frame_complete => {
+                let has_pc_desc = |pc| nmethod.pc_desc_from(pc).is_some_and(|(at, _)| at == pc);
+                let at = arch.first_on_path(&self.memory, pc, &has_pc_desc).unwrap_or(at);
                 (Place::Compiled, self.site(arch, at).and_then(|next| next.frames.clone()))
             }
             _ => (Place::Compiled, self.entry_of(nmethod.method)),

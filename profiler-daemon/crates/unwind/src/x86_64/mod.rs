@@ -87,6 +87,10 @@ impl Instructions for Decoder {
         steps::stack_steps(code)
     }
 
+    fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
+        steps::first_on_path(text, pc, is_wanted)
+    }
+
     fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule {
         paths::repair_table_rule(text, pc, rule)
     }

@@ -1,8 +1,38 @@
-//! Lists what a straight run of instructions pushes and pops.
+//! Follows one path through some code, which is much quicker than exploring them all.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::instructions::StackStep;
+use crate::instructions::{StackStep, Text};
+
+/// A path is read in at most this many blocks of this size.
+const MAX_BLOCKS: usize = 8;
+const BLOCK: usize = 512;
+
+pub fn first_on_path(text: &dyn Text, mut pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
+    let (mut block, mut loops) = ([0; BLOCK], Vec::new());
+    for _ in 0..MAX_BLOCKS {
+        let length = text.read(pc, &mut block);
+        let instructions = Decoder::with_ip(64, &block[..length], pc, DecoderOptions::NONE).into_iter();
+        for instruction in instructions.take_while(|instruction| !instruction.is_invalid()) {
+            let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
+            pc = match instruction.flow_control() {
+                _ if is_wanted(next) => return Some(next),
+                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => next,
+                FlowControl::ConditionalBranch if target >= next || loops.contains(&next) => next,
+                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => target,
+                _ => return None,
+            };
+            if pc != next {
+                loops.push(next);
+                break;
+            }
+        }
+        if is_wanted(pc) {
+            return Some(pc);
+        }
+    }
+    None
+}
 
 pub fn stack_steps(code: &[u8]) -> Box<[StackStep]> {
     use FlowControl::{Call, ConditionalBranch, IndirectCall, Next};
@@ -31,6 +61,25 @@ fn step(instruction: Instruction) -> Option<StackStep> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    struct Bytes(&'static [u8]);
+
+    impl Text for Bytes {
+        fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+            std::io::Read::read(&mut self.0.get(address as usize..).unwrap_or_default(), buffer).unwrap()
+        }
+    }
+
+    #[test]
+    fn a_path_goes_round_a_loop_once_and_passes_cold_code() {
+        // 0: nop; nop; 2: jne 0; 4: je 8; 6: jmp 9; 8: nop; 9: nop; ret
+        let first = |wanted: &[u64]| {
+            first_on_path(&Bytes(&[0x90, 0x90, 0x75, 0xfc, 0x74, 2, 0xeb, 1, 0x90, 0x90, 0xc3]), 2, &|it| {
+                wanted.contains(&it)
+            })
+        };
+        assert_eq!([first(&[1, 6]), first(&[10]), first(&[3])], [Some(1), Some(10), None]);
+    }
 
     #[test]
     fn it_passes_calls_and_ends_at_a_jump() {
