@@ -1,6 +1,18 @@
 // The daemon's answers, as far as the page reads them. docs/http-api.md describes them in full.
 
-type Kind = "process" | "native" | "inlined" | "interpreter" | "kernel" | "python" | "java" | "jit" | "marker" | "state";
+type Kind =
+  | "process"
+  | "native"
+  | "inlined"
+  | "interpreter"
+  | "kernel"
+  | "python"
+  | "java"
+  | "javascript"
+  | "dotnet"
+  | "jit"
+  | "marker"
+  | "state";
 
 interface Covered {
   from: string;

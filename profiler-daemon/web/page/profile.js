@@ -34,6 +34,8 @@ const LEGEND = [
   ["kernel", "Kernel"],
   ["python", "Python"],
   ["java", "Java"],
+  ["javascript", "JavaScript"],
+  ["dotnet", ".NET"],
   ["interpreter", "Interpreter"],
   ["jit", "JIT"],
   ["state", "State"],

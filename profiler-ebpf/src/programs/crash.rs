@@ -107,10 +107,13 @@ extern "C" fn note(signal: u32, info: u64) -> u32 {
     }
     let (Some(log), Some(work)) = (entry(FAULTS.get_ptr_mut(key)), Work::get(CRASHING)) else { return 0 };
     crate::arch::read_registers(&mut work.sample.registers, TypedTask::current());
-    let before = log.faults[load(&log.count).wrapping_sub(1) as usize % 4].time;
-    log.faults[load(&log.count) as usize % 4] = describe_fault(signal, info, &work.sample.registers);
-    log.count += 1;
-    (log.count <= FIRST_FAULTS || now() - before > QUIET_NANOS).into()
+    let (newest, outermost) = log.faults.iter().fold((0, 0), |(time, sp), it| (it.time.max(time), it.sp.max(sp)));
+    // A JVM's handler probes memory by faults at one place, which must not push out the fault that it reports.
+    let repeated = log.faults.iter().position(|it| it.pc == work.sample.registers.pc && it.sp < outermost);
+    let index = repeated.unwrap_or(load(&log.count) as usize);
+    log.faults[load(&index) % 4] = describe_fault(signal, info, &work.sample.registers);
+    log.count += u64::from(repeated.is_none());
+    (repeated.is_none() && log.count <= FIRST_FAULTS || now() - newest > QUIET_NANOS).into()
 }
 
 /// It leaves most of the ring to reports.

@@ -96,7 +96,7 @@ fn report(name: &str, profiler: &str, rounds: &[[Run; 2]], alone: &[f64]) -> [f6
 
 pub fn run(profilerd: &Path, workloads: &[String], rounds: usize) -> Result<()> {
     let meter = Meter::new()?;
-    meter.script(WORKLOAD, "sh workload prepare").run()?;
+    meter.script(WORKLOAD, "sh workload prepare-c").run()?;
     println!(
         "| Workload | Profiler | µs a further sample | Of that, eBPF | µs a sample, run again | µs a sample in all | Complete | Peak MiB \
          | % slower, 99 Hz | % slower, 997 Hz |\n{}|",

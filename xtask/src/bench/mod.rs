@@ -50,6 +50,12 @@ pub struct Options {
     /// The workloads of `cost`
     #[arg(long, value_delimiter = ',', value_parser = cost::WORKLOADS, default_values = cost::WORKLOADS)]
     workload: Vec<String>,
+    /// The runtimes of `runtimes`
+    #[arg(long, value_delimiter = ',', value_parser = runtimes::RUNTIMES, default_values = runtimes::RUNTIMES)]
+    runtime: Vec<String>,
+    /// How many services of each runtime run at once, or 0 for none
+    #[arg(long, value_delimiter = ',', default_values = ["1", "50"])]
+    processes: Vec<usize>,
     /// How often `cost`, `standing`, `runtimes`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
@@ -83,7 +89,7 @@ pub fn bench(options: &Options) -> Result<()> {
         step("Hosts", || hosts::run(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::Runtimes) {
-        step("Runtimes", || runtimes::run(&profilerd, options.rounds.into()))?;
+        step("Runtimes", || runtimes::run(&profilerd, &options.runtime, &options.processes, options.rounds.into()))?;
     }
     if is_wanted(Part::Waits) {
         step("Waits", || waits::slowdown(&profilerd, options.rounds.into()))?;

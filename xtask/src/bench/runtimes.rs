@@ -11,15 +11,14 @@ use super::meter::{MIB, Meter, WORKLOAD};
 use super::spread::Spread;
 use crate::shell::Checked;
 
-/// Each runs under 40 frames. The others are compared with the first.
-const CHAINS: [&str; 2] = ["c", "java"];
+/// Each has a chain of 40 frames and a service in `workloads.sh`.
+pub const RUNTIMES: [&str; 1] = ["java"];
 const RATES: [u32; 2] = [99, 997];
 const WARM_UP: Duration = Duration::from_secs(4);
 /// One window of the store.
 const MEASURED: Duration = Duration::from_secs(10);
 /// A service runs this long before the daemon starts, and then this long under it.
-const SERVING: Duration = Duration::from_secs(60);
-const MANY: usize = 50;
+const SERVING: Duration = Duration::from_secs(45);
 
 /// The CPU seconds of the daemon so far, and its samples.
 fn reading(meter: &Meter, daemon: &Daemon<'_>) -> Result<[f64; 2]> {
@@ -45,7 +44,7 @@ fn services(meter: &Meter, profilerd: &Path, runtime: &str, count: usize) -> Res
     sleep(SERVING);
     let daemon = Daemon::start(meter, profilerd, "")?;
     let peak_memory = meter.watch(&mut meter.script(WORKLOAD, &format!("sleep {}", SERVING.as_secs())))?;
-    let ((samples, complete), own) = (daemon.samples()?, daemon.metric("profilerd_jvm_bytes")?);
+    let ((samples, complete), own) = (daemon.samples()?, daemon.metric("profilerd_runtime_cache_bytes")?);
     let before = reading(meter, &daemon)?[0];
     sleep(MEASURED);
     let share = (reading(meter, &daemon)?[0] - before) / MEASURED.as_secs_f64();
@@ -61,14 +60,15 @@ fn services(meter: &Meter, profilerd: &Path, runtime: &str, count: usize) -> Res
     daemon.stop()
 }
 
-pub fn run(profilerd: &Path, rounds: usize) -> Result<()> {
+pub fn run(profilerd: &Path, runtimes: &[String], counts: &[usize], rounds: usize) -> Result<()> {
     let meter = Meter::new()?;
-    meter.script(WORKLOAD, "sh workload prepare; sh workload prepare-runtimes").run()?;
+    let chains: Vec<_> = ["c"].into_iter().chain(runtimes.iter().map(String::as_str)).collect();
+    chains.iter().try_for_each(|chain| meter.script(WORKLOAD, &format!("sh workload prepare-{chain}")).run())?;
     println!("| Runtime | Hz | µs a sample | Ratio to C |\n{}|", "| --- ".repeat(4));
     for rate in RATES {
-        let round = |_| CHAINS.iter().map(|chain| sample_cost(&meter, profilerd, chain, rate)).collect();
+        let round = |_| chains.iter().map(|chain| sample_cost(&meter, profilerd, chain, rate)).collect();
         let costs: Vec<Vec<f64>> = (0..rounds).map(round).collect::<Result<_>>()?;
-        for (index, chain) in CHAINS.iter().enumerate() {
+        for (index, chain) in chains.iter().enumerate() {
             let own: Spread = costs.iter().map(|round| round[index]).collect();
             let ratio: Spread = costs.iter().map(|round| round[index] / round[0]).collect();
             println!("| {chain} | {rate} | {own} | {ratio:.2} |");
@@ -78,7 +78,8 @@ pub fn run(profilerd: &Path, rounds: usize) -> Result<()> {
         "\n| Runtime | Processes | Peak MiB | Of that, the runtime's | % of a core | Hz at the end | Complete |\n{}|",
         "| --- ".repeat(7)
     );
-    CHAINS[1..]
-        .iter()
-        .try_for_each(|runtime| [1, MANY].into_iter().try_for_each(|count| services(&meter, profilerd, runtime, count)))
+    for runtime in runtimes {
+        counts.iter().filter(|&&count| count > 0).try_for_each(|&count| services(&meter, profilerd, runtime, count))?;
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 set -e
 jdk=/usr/lib/jvm/java-17-openjdk-amd64/bin
 case "$1" in
-prepare) gcc -O2 -g -fomit-frame-pointer -o c-chain "$PROGRAMS/bench/chain.c" ;;
+prepare-c) gcc -O2 -g -fomit-frame-pointer -o c-chain "$PROGRAMS/bench/chain.c" ;;
 redis)
     redis-server --port 0 --unixsocket redis.sock --save '' >/dev/null &
     until redis-cli -s redis.sock ping >/dev/null 2>&1; do sleep 0.02; done
@@ -17,7 +17,7 @@ rustc) rustc -O --edition 2024 -C codegen-units=1 "$PROGRAMS/stacks/collections.
 storm) for _ in $(seq 6000); do /bin/true; done ;;
 c-chain) ./c-chain ;;
 python-chain) /usr/bin/python3 "$PROGRAMS/bench/chain.py" ;;
-prepare-runtimes) "$jdk/javac" -Xlint:all -Werror -d . "$PROGRAMS/bench/Chain.java" "$PROGRAMS/bench/Service.java" ;;
+prepare-java) "$jdk/javac" -Xlint:all -Werror -d . "$PROGRAMS/bench/Chain.java" "$PROGRAMS/bench/Service.java" ;;
 endless-c) while ./c-chain; do :; done ;;
 endless-java) exec "$jdk/java" -XX:-UsePerfData Chain ;;
 services-java)

@@ -59,7 +59,7 @@ impl Location {
             (FrameKind::Marker, _) => None,
             (FrameKind::Jit, "[jit]") => Some(Unnamed::Generated),
             (FrameKind::Kernel, "[kernel]") => Some(Unnamed::Kernel),
-            (_, "[unknown]" | "[python]" | "[java]") => Some(Unnamed::Other),
+            (_, "[unknown]" | "[python]" | "[java]" | "[javascript]" | "[dotnet]") => Some(Unnamed::Other),
             (FrameKind::Native | FrameKind::Interpreter, _) if is_offset() => {
                 Some(self.module.clone().map_or(Unnamed::Other, Unnamed::File))
             }

@@ -18,6 +18,10 @@ pub enum FrameKind {
     Python,
     /// A method on the JVM, whichever tier ran it.
     Java,
+    /// A function in V8, likewise.
+    JavaScript,
+    /// A method on .NET, likewise.
+    DotNet,
     /// Machine code that was generated at run time.
     Jit,
     /// No code, but a statement about the stack: `[gap]`, `[truncated: reason]`, or a state such as `[sleeping]`.
@@ -30,6 +34,8 @@ impl FrameKind {
         match self {
             Self::Python => Some("python"),
             Self::Java => Some("java"),
+            Self::JavaScript => Some("javascript"),
+            Self::DotNet => Some("dotnet"),
             Self::Native | Self::Interpreter | Self::Kernel | Self::Jit | Self::Marker => None,
         }
     }

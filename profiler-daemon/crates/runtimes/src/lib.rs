@@ -21,6 +21,7 @@ mod greenlet;
 mod hint;
 mod hotspot;
 mod interpreter;
+mod jit;
 mod mappings;
 mod perf;
 mod plugin;

@@ -10,13 +10,13 @@ use crate::interpreter::InterpretedStack;
 use crate::mappings::{Mappings, Region};
 use crate::plugin::{ProcessReader, ProcessState};
 use crate::registry::RUNTIMES;
-use crate::{hotspot, perf};
+use crate::{jit, perf};
 
 /// The frame of generated code that has no name. The first call also declares the metrics of such names.
 pub fn unnamed_jit_frame() -> &'static Arc<Location> {
     static UNNAMED: LazyLock<Arc<Location>> = LazyLock::new(|| {
         perf::declare_metrics();
-        hotspot::declare_metrics();
+        jit::declare_metrics();
         Arc::new(Location::named(FrameKind::Jit, "[jit]"))
     });
     &UNNAMED

@@ -40,7 +40,9 @@ impl Stack {
     pub fn is_damaged(&self) -> bool {
         let is_lost = |frame: &String| match frame.split_once("+0x") {
             Some((file, _)) => !STRIPPED.iter().any(|part| file.contains(part)),
-            None => matches!(frame.as_str(), "[gap]" | "[unknown]" | "[python]" | "[java]"),
+            None => {
+                matches!(frame.as_str(), "[gap]" | "[unknown]" | "[python]" | "[java]" | "[javascript]" | "[dotnet]")
+            }
         };
         self.is_truncated() || self.frames.iter().any(is_lost)
     }

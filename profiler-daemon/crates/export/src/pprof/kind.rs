@@ -3,7 +3,7 @@
 use profiler_model::{FrameKind, Location};
 
 /// A kind's number in [`super::proto::Location::kind`] is its position here, plus 1.
-const KINDS: [FrameKind; 7] = [
+const KINDS: [FrameKind; 9] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
@@ -11,6 +11,8 @@ const KINDS: [FrameKind; 7] = [
     FrameKind::Jit,
     FrameKind::Marker,
     FrameKind::Java,
+    FrameKind::JavaScript,
+    FrameKind::DotNet,
 ];
 
 fn infer(location: &Location) -> FrameKind {

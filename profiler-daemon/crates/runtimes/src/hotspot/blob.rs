@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use profiler_model::Location;
 use profiler_unwind::{Rule, StackStep};
 
-use super::account::{Account, Charge};
 use super::code_cache::{Header, Identity, is_nmethod};
 use super::layout::FrameLayout;
-use super::memory::Memory;
 use super::nmethod::Nmethod;
-use super::proof::Seen;
 use super::stubs::Codelet;
+use crate::jit::account::{Account, Charge};
+use crate::jit::memory::Memory;
+use crate::jit::proof::Seen;
 
 pub enum Content {
     /// With its parts that are a [`Codelet::Boundary`].

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::memory::{Field, Memory};
 use super::vm_structs::VmStructs;
+use crate::jit::memory::{Field, Memory};
 
 /// A segmented code cache has three.
 const MAX_HEAPS: u64 = 8;

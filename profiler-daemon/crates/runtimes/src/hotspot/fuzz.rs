@@ -1,9 +1,9 @@
 //! The fuzz harnesses of HotSpot's memory.
 
 use super::image::Image;
-use super::memory::Memory;
 use super::source_map::SourceMap;
 use super::{names, perf_map};
+use crate::jit::memory::Memory;
 
 /// A JVM's memory, for [`hotspot_memory`] to start from.
 pub fn hotspot_example() -> Vec<u8> {

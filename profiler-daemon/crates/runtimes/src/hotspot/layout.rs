@@ -3,11 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::code_cache::CodeCache;
-use super::memory::{Field, Memory};
 use super::method::MethodLayout;
 use super::nmethod::NmethodLayout;
 use super::stubs::StubLayout;
 use super::vm_structs::VmStructs;
+use crate::jit::memory::{Field, Memory};
 
 /// The tables give offsets, but not the formats of frames, scopes and line tables. Those are known for these versions.
 const VERSIONS: RangeInclusive<u64> = 8..=25;

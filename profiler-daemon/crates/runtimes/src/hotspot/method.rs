@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use super::memory::{Field, Memory};
 use super::stream::Stream;
 use super::vm_structs::VmStructs;
+use crate::jit::memory::{Field, Memory};
 use crate::perf::MAX_NAME;
 
 /// In `ConstMethod::_flags`.

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use profiler_model::{FrameKind, Line, Location};
 
-use super::account::{Account, Charge};
-use super::memory::Memory;
 use super::method::{MethodLayout, RawMethod};
 use super::names;
-use super::proof::Seen;
 use super::source_map::SourceMap;
+use crate::jit::account::{Account, Charge};
+use crate::jit::memory::Memory;
+use crate::jit::proof::Seen;
 
 /// About what a method takes besides its names and lines, with the few frames that are made of it.
 const METHOD_BYTES: usize = 600;

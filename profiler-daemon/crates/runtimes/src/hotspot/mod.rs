@@ -7,12 +7,11 @@
 //! | Job | Modules |
 //! | --- | --- |
 //! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream`, `source_map` |
-//! | Keep what was read, and check it | `reader`, `blob`, `methods`, `proof`, `account` |
+//! | Keep what was read, and check it | `reader`, `blob`, `methods` |
 //! | Unwind | `walk`, `leaf`, and the architecture's module, which draws the frames |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
-mod account;
 mod blob;
 mod code_cache;
 #[cfg(feature = "fuzzing")]
@@ -21,13 +20,11 @@ pub mod fuzz;
 mod image;
 mod layout;
 mod leaf;
-mod memory;
 mod method;
 mod methods;
 mod names;
 mod nmethod;
 mod perf_map;
-mod proof;
 mod reader;
 mod source_map;
 mod stream;
@@ -39,27 +36,23 @@ mod walk;
 mod x86_64;
 
 use std::cell::RefCell;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
 use x86_64 as arch;
 
 use self::layout::Layout;
-use self::memory::Memory;
 use self::reader::{Known, Reader};
 use self::vm_structs::{Symbols, VmStructs};
 use self::walk::Walk;
+use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 
 /// A JVM has its code cache before it generates code. Another JIT in the process may have run before that, so the tables
 /// are read again, but only this often.
 const RETRY_NANOS: u64 = 1_000_000_000;
-
-pub fn declare_metrics() {
-    LazyLock::force(&account::BYTES);
-}
 
 pub struct HotSpot;
 

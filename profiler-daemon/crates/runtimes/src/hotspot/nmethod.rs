@@ -11,9 +11,9 @@
 //! | 25 | Also the metadata in `_mutable_data`, after the relocations |
 
 use super::code_cache::Header;
-use super::memory::{Field, Memory};
 use super::stream::Stream;
 use super::vm_structs::VmStructs;
+use crate::jit::memory::{Field, Memory};
 
 /// With `-XX:+DebugNonSafepoints` a large method has a few thousand.
 const MAX_PC_DESCS: usize = 32 * 1024;

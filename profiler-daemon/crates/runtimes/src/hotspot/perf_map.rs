@@ -5,7 +5,7 @@
 
 use super::code_cache::is_nmethod;
 use super::layout::Layout;
-use super::memory::Memory;
+use crate::jit::memory::Memory;
 use crate::perf::MAX_NAME;
 
 /// Whether `address` holds other code than the function `listed`. It is `None` if the memory does not tell.

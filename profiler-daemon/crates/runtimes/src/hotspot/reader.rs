@@ -1,4 +1,4 @@
-//! Reads the JVM's code and methods, keeps them, and [checks](super::proof) each again before it is used.
+//! Reads the JVM's code and methods, keeps them, and [checks](crate::jit::proof) each again before it is used.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -8,14 +8,14 @@ use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 use profiler_unwind::Arch;
 
-use super::account::Account;
 use super::blob::{Blob, Content, Place, Site};
 use super::layout::{FrameLayout, Layout};
-use super::memory::Memory;
 use super::methods::JavaMethod;
 use super::nmethod::Nmethod;
-use super::proof::{Replacements, Seen};
 use super::stubs::Codelet;
+use crate::jit::account::Account;
+use crate::jit::memory::Memory;
+use crate::jit::proof::{Replacements, Seen};
 
 /// The [`Account`] is the tighter bound.
 const MAX_SITES: usize = 32 * 1024;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::memory::{Field, Memory};
 use super::vm_structs::VmStructs;
+use crate::jit::memory::{Field, Memory};
 
 /// There are about 280: one for each bytecode, and the entries.
 const MAX_CODELETS: usize = 1024;

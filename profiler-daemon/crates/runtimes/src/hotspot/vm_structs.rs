@@ -4,7 +4,7 @@
 
 use foldhash::HashMap;
 
-use super::memory::{Field, Memory};
+use crate::jit::memory::{Field, Memory};
 use crate::plugin::ElfFile;
 
 /// OpenJDK has about 900 fields and 800 types.

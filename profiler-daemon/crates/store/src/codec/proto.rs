@@ -6,7 +6,7 @@ use profiler_model::{FrameKind, Outcome};
 use prost::Message;
 
 /// A stored kind is a position in this list.
-pub const KINDS: [FrameKind; 7] = [
+pub const KINDS: [FrameKind; 9] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
@@ -14,6 +14,8 @@ pub const KINDS: [FrameKind; 7] = [
     FrameKind::Jit,
     FrameKind::Marker,
     FrameKind::Java,
+    FrameKind::JavaScript,
+    FrameKind::DotNet,
 ];
 /// A stored outcome is a position in this list.
 pub const OUTCOMES: [Outcome; 3] = [Outcome::Complete, Outcome::Inferred, Outcome::Truncated];

@@ -35,6 +35,8 @@ fn frame_type(kind: FrameKind) -> &'static str {
         FrameKind::Kernel => "kernel",
         FrameKind::Python => "cpython",
         FrameKind::Java => "jvm",
+        FrameKind::JavaScript => "v8js",
+        FrameKind::DotNet => "dotnet",
         FrameKind::Jit | FrameKind::Marker => "",
     }
 }

@@ -1,4 +1,4 @@
-//! Typed reads of the JVM's memory. Each gives `None` if the address is not mapped, or the process has gone.
+//! Typed reads of a runtime's memory. Each gives `None` if the address is not mapped, or the process has gone.
 
 use std::ffi::CStr;
 

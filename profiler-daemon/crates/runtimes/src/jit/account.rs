@@ -1,4 +1,4 @@
-//! Counts the memory that is spent on each JVM.
+//! Counts the memory that is spent on what is read of each runtime.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -6,17 +6,17 @@ use std::sync::{Arc, LazyLock};
 use profiler_support::{capacity, metrics};
 use prometheus::IntGauge;
 
-/// The memory for one JVM, and that for all of them.
+/// The memory for one runtime in one process, and that for all of them.
 const MAX_BYTES: usize = 10 << 20;
 const MAX_BYTES_IN_ALL: usize = 64 << 20;
 /// However many there are, each may take this much.
 const FAIR_BYTES: usize = 512 << 10;
 
 pub static BYTES: LazyLock<IntGauge> =
-    LazyLock::new(|| metrics::gauge("jvm_bytes", "Memory that what was read of JVMs' code and classes takes."));
+    LazyLock::new(|| metrics::gauge("runtime_cache_bytes", "Memory of what was read of runtimes' code and methods."));
 static ACCOUNTS: AtomicUsize = AtomicUsize::new(0);
 
-/// One JVM's bytes.
+/// One runtime's bytes.
 pub struct Account(Arc<AtomicUsize>);
 
 /// Bytes that count until it is dropped.

@@ -1,11 +1,11 @@
-//! Decides whether what was read of the JVM held at a sample's instant.
+//! Decides whether what was read of a runtime held at a sample's instant.
 //!
 //! Code is freed and classes are unloaded, and their addresses are used again. So all that a sample needs is read once
 //! more after it. What was the same before and after the sample is proven.
 //!
 //! What is new has only the read after the sample, and what a process that has gone has left only the one before. Other
 //! code in its place would hardly have a call at just the sample's address. But a look-alike would, such as a generated
-//! class's, and that is watched for: once the JVM is seen to put one in another's place, only reads that are much closer
+//! class's, and that is watched for: once the runtime is seen to put one in another's place, only reads that are much closer
 //! to the sample than that took are believed.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

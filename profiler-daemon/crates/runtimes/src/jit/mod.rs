@@ -1,0 +1,11 @@
+//! What the runtimes share whose frames are on the native stack, and whose records are read after each sample.
+
+pub mod account;
+pub mod memory;
+pub mod proof;
+
+use std::sync::LazyLock;
+
+pub fn declare_metrics() {
+    LazyLock::force(&account::BYTES);
+}
