@@ -106,6 +106,10 @@ impl ProcessReader for LiveProcess<'_> {
         self.space.find(address).is_some()
     }
 
+    fn is_generated(&self, address: u64) -> bool {
+        matches!(self.space.region(address), Some((_, Region::Generated)))
+    }
+
     fn memory(&self) -> Option<&dyn ReadAt> {
         Some(self.memory.get_or_init(|| self.locator().open_memory()).as_ref()?)
     }

@@ -145,6 +145,10 @@ impl Target for ProcessTarget<'_> {
         Ok(self.files()?.map(|_| self.memory.get_or_init(open) as &dyn Text))
     }
 
+    fn check_may_block(&self) -> Result<(), Obstacle> {
+        self.files().map(drop)
+    }
+
     fn jit(&self, address: u64) -> Option<&dyn JitUnwinder> {
         if let Access::Read(_, jits) = self.access { jits.owner(address) } else { None }
     }

@@ -56,4 +56,8 @@ impl RuntimeRules for BinaryRuntimes {
     fn is_root(&self, function: ElfAddress) -> bool {
         self.states().any(|(_, state)| state.is_root(function))
     }
+
+    fn unwinds_code_without_table(&self) -> bool {
+        self.states().any(|(_, state)| state.unwinds_code_without_table())
+    }
 }

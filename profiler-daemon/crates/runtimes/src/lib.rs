@@ -28,6 +28,7 @@ mod plugin;
 mod process;
 mod python;
 mod registry;
+mod v8;
 
 pub use binary::{BinaryRuntimes, is_runtime_library};
 pub use hint::jit_hint;

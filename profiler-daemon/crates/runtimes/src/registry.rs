@@ -1,8 +1,8 @@
 //! The list of runtimes.
 
 use crate::plugin::Runtime;
-use crate::{go, greenlet, hotspot, perf, python};
+use crate::{go, greenlet, hotspot, perf, python, v8};
 
 /// Where two have an answer for the same address, the earlier one's counts.
-pub const RUNTIMES: [&dyn Runtime; 6] =
-    [&go::Go, &python::Python, &greenlet::Greenlet, &hotspot::HotSpot, &perf::Jitdumps, &perf::PerfMaps];
+pub const RUNTIMES: [&dyn Runtime; 7] =
+    [&go::Go, &python::Python, &greenlet::Greenlet, &hotspot::HotSpot, &v8::V8, &perf::Jitdumps, &perf::PerfMaps];

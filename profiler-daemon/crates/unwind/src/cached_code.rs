@@ -18,8 +18,9 @@ use crate::unwind_cache::{MemoryPcInfo, UnwindCache};
 const GENERATED_NANOS: u64 = 5_000_000_000;
 
 /// All that the walk itself knows of an address which a runtime owns.
-static MANAGED: LazyLock<Arc<PcInfo>> =
-    LazyLock::new(|| Arc::new(PcInfo { origin: Origin::Managed, call: Call::Unknown, ..PcInfo::default() }));
+static MANAGED: LazyLock<Arc<PcInfo>> = LazyLock::new(|| {
+    Arc::new(PcInfo { origin: Origin::Runtime, is_managed: true, call: Call::Unknown, ..PcInfo::default() })
+});
 
 /// A process's code at the time of one sample.
 pub struct CachedCode<'a, T> {
@@ -168,8 +169,8 @@ impl<T: Target> Code for CachedCode<'_, T> {
         Ok(reach)
     }
 
-    fn jit(&self, pc: u64) -> Option<&dyn JitUnwinder> {
-        self.target.jit(pc)
+    fn jit(&self, pc: u64) -> Result<Option<&dyn JitUnwinder>, Obstacle> {
+        self.target.check_may_block().map(|()| self.target.jit(pc))
     }
 
     fn breaks(&mut self) -> Option<Breaks> {

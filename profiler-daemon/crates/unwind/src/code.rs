@@ -40,9 +40,9 @@ pub trait Code {
     fn exits<'a>(&mut self, pc: u64, position: Position, info: &'a PcInfo) -> Result<&'a [Exit], Obstacle>;
     /// Follows the instructions from the start of a function to `pc`.
     fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle>;
-    /// The runtime that owns the generated code at `pc`.
-    fn jit(&self, _pc: u64) -> Option<&dyn JitUnwinder> {
-        None
+    /// The runtime that owns the code at `pc`.
+    fn jit(&self, _pc: u64) -> Result<Option<&dyn JitUnwinder>, Obstacle> {
+        Ok(None)
     }
     /// What this process's earlier stacks have shown, if anything.
     fn breaks(&mut self) -> Option<Breaks>;

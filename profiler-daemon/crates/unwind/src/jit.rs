@@ -24,7 +24,7 @@ pub enum JitExit {
 pub trait JitUnwinder {
     /// Whether the runtime keeps its code at `address`.
     fn owns(&self, address: u64) -> bool;
-    /// Adds the frame that has these registers to `trace`, and its callers for as long as they are the runtime's.
+    /// Adds the frame that has these registers to `trace`, and perhaps those of its callers that are the runtime's too.
     fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit;
 }
 

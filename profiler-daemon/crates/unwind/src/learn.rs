@@ -55,6 +55,7 @@ pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64,
         if address.0.wrapping_sub(file.binary.entry.0) < ENTRY_CODE {
             info.role = Role::NearEntry;
         }
+        info.is_managed = info.role != Role::NearEntry && file.runtime.unwinds_code_without_table();
         return info;
     };
     let function_offset = pc.wrapping_sub(function).try_into().ok();

@@ -15,8 +15,6 @@ pub enum Origin {
     Runtime,
     /// The process's memory, where they were generated.
     Generated,
-    /// Code that a [`JitUnwinder`](crate::JitUnwinder) owns. Its bytes are not read.
-    Managed,
     /// The process's memory, since the file could not be read.
     Unreadable,
     /// Nowhere: there was no time to read them.
@@ -32,6 +30,8 @@ pub struct PcInfo {
     pub call: Call,
     /// What is special about it.
     pub role: Role,
+    /// Whether a [`JitUnwinder`](crate::JitUnwinder) is to be asked first.
+    pub is_managed: bool,
     /// The rule in a table.
     pub rule: Option<Arc<Rule>>,
     /// How far back its function starts, if a table says so.

@@ -45,6 +45,10 @@ pub trait Target {
     fn read_file<T>(&mut self, address: u64, read: impl FnOnce(&CodeFile<'_>) -> T) -> Result<Option<T>, Obstacle>;
     /// The process's memory, by runtime addresses. Once the process has gone, no byte can be read of it.
     fn memory(&self) -> Result<Option<&dyn Text>, Obstacle>;
+    /// Fails if what takes I/O is to be left to a thread that may block.
+    fn check_may_block(&self) -> Result<(), Obstacle> {
+        Ok(())
+    }
     /// The runtime that owns the generated code at `address`. Only a target that may do I/O has one.
     fn jit(&self, _address: u64) -> Option<&dyn JitUnwinder> {
         None
@@ -84,6 +88,11 @@ pub trait RuntimeRules {
     /// The frame at `address`, which for a return address lies within the call.
     fn frame(&self, _: &Arch, _file: &dyn ReadAt, _address: ElfAddress, _: Position) -> Option<RuntimeFrame> {
         None
+    }
+
+    /// Whether the code that has no table is a runtime's builtins, which its [`JitUnwinder`] takes.
+    fn unwinds_code_without_table(&self) -> bool {
+        false
     }
 
     /// Whether the frames of the function that starts here are roots, though its FDE gives them a caller.

@@ -95,6 +95,14 @@ impl Trace {
         self.frames.push(Frame { name: NonZeroU32::new(self.names.len() as u32).map(NameId), ..frame });
     }
 
+    /// Adds a frame for each name, innermost first. Only that one can have been interrupted.
+    pub fn push_inlined<'a>(&mut self, mut frame: Frame, names: impl IntoIterator<Item = &'a Arc<Location>>) {
+        for name in names {
+            self.push_named(frame, name);
+            frame.position = Position::Return;
+        }
+    }
+
     /// The name of one of its frames, if it was added with one.
     pub fn name_of(&self, frame: &Frame) -> Option<&Arc<Location>> {
         self.names.get(frame.name?.0.get() as usize - 1)

@@ -82,11 +82,6 @@ impl CodeCache {
         self.heaps.iter().any(|heap| heap.addresses.contains(&address))
     }
 
-    /// Whether the process has ended, or runs another program.
-    pub fn is_gone(&self, memory: Memory<'_>) -> bool {
-        self.heaps.iter().all(|heap| memory.bytes(heap.segment_map, 1).is_none())
-    }
-
     /// The blob that holds `address`. The inner `None` is an address that is free.
     pub fn find(&self, memory: Memory<'_>, address: u64) -> Option<Option<Header>> {
         let heap = self.heaps.iter().find(|heap| heap.addresses.contains(&address))?;

@@ -137,7 +137,7 @@ impl Reader<'_> {
                 old.seen.again(self.now);
                 return Some(old);
             }
-            Some(old) if raw.is_none() && self.layout.code_cache.is_gone(self.memory) => return Some(old),
+            Some(old) if raw.is_none() && self.memory.is_gone() => return Some(old),
             Some(old) => {
                 self.known.replacements.note(&old.seen, self.now);
                 self.known.methods.remove(&address);
@@ -186,7 +186,7 @@ impl Reader<'_> {
     }
 
     fn entry_of(&mut self, method: u64) -> Option<Arc<[Arc<Location>]>> {
-        Some([self.method(method)?.entry.clone()].into())
+        Some([self.method(method)?.frames.entry.clone()].into())
     }
 
     /// An address that has no `PcDesc` takes the scopes of the next one that the code comes to. Where a return comes
@@ -204,7 +204,7 @@ impl Reader<'_> {
         match nmethod.pc_desc_from(pc) {
             Some((at, scope)) if at == pc => {
                 let scopes = self.frames.nmethod.scopes(self.memory, nmethod, scope);
-                let frame = |(method, bci)| Some(self.method(method)?.frame_at(bci).clone());
+                let frame = |(method, bci): (u64, u16)| Some(self.method(method)?.frames.at(bci.into()).clone());
                 (Place::Call, scopes.and_then(|scopes| scopes.into_iter().map(frame).collect()))
             }
             Some((at, _)) if pc >= blob.frame_complete => {

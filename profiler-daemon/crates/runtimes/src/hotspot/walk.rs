@@ -166,10 +166,7 @@ impl Walk<'_, '_> {
 
     /// Adds a frame for each of the names, or one that is unknown.
     fn push(&mut self, link: Link, callee: Callee<'_>, names: Option<&[Arc<Location>]>) {
-        let mut position = callee.position();
-        for name in names.unwrap_or(std::slice::from_ref(&*UNKNOWN)) {
-            self.trace.push_named(Frame::new(link.pc, link.sp, position), name);
-            position = Position::Return;
-        }
+        let names = names.unwrap_or(std::slice::from_ref(&*UNKNOWN));
+        self.trace.push_inlined(Frame::new(link.pc, link.sp, callee.position()), names);
     }
 }

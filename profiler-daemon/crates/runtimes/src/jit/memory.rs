@@ -53,6 +53,17 @@ impl<'a> Memory<'a> {
         Self(process.memory())
     }
 
+    /// Whether the process has ended, or runs another program. Then a read finds the file's end, and not a hole.
+    pub fn is_gone(self) -> bool {
+        let is_end = |error: std::io::Error| error.kind() == std::io::ErrorKind::UnexpectedEof;
+        self.0.is_none_or(|memory| memory.read_at(FileOffset(0), &mut [0]).is_err_and(is_end))
+    }
+
+    /// The same memory as code, in which the bytes that a sample has brought from `address` count for more.
+    pub fn with_sampled(self, address: u64, bytes: &'a [u8]) -> impl Text + 'a {
+        Sampled(self, address, bytes)
+    }
+
     /// The caller caps `length`.
     pub fn bytes(self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
@@ -91,6 +102,18 @@ impl<'a> Memory<'a> {
             bytes.extend(self.at_most(address.checked_add(bytes.len() as u64)?, limit.min(PAGE as usize))?);
         }
         Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+struct Sampled<'a>(Memory<'a>, u64, &'a [u8]);
+
+impl Text for Sampled<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let Self(memory, start, mut bytes) = *self;
+        if address == start && !bytes.is_empty() {
+            return std::io::Read::read(&mut bytes, buffer).unwrap_or(0);
+        }
+        memory.read(address, buffer)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the runtimes share whose frames are on the native stack, and whose records are read after each sample.
 
 pub mod account;
+pub mod lines;
 pub mod memory;
 pub mod proof;
 

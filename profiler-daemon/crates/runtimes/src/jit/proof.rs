@@ -26,6 +26,11 @@ impl Seen {
         Self { first: now, last: now.into() }
     }
 
+    /// The same, with one more read.
+    pub fn extended(&self, now: u64) -> Self {
+        Self { first: self.first, last: now.into() }
+    }
+
     pub fn last(&self) -> u64 {
         self.last.load(Relaxed)
     }

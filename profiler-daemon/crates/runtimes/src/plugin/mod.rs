@@ -70,6 +70,11 @@ pub trait BinaryState: Send + Sync {
         false
     }
 
+    /// See [`profiler_unwind::RuntimeRules::unwinds_code_without_table`].
+    fn unwinds_code_without_table(&self) -> bool {
+        false
+    }
+
     /// The interpreter in the file.
     fn interpreter(&self) -> Option<&InterpreterBuild> {
         None

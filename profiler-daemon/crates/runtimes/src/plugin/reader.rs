@@ -30,6 +30,10 @@ pub trait ProcessReader {
     fn open_mapped(&self, is_wanted: fn(&[u8]) -> bool) -> Option<OpenFile<'_>>;
     /// Whether `address` is in an executable mapping. This does no I/O.
     fn is_code(&self, address: u64) -> bool;
+    /// Whether it is in one that has no file. This does no I/O.
+    fn is_generated(&self, _address: u64) -> bool {
+        false
+    }
     /// The process's memory, in which an offset is an address. It is `None` once the process has gone.
     fn memory(&self) -> Option<&dyn ReadAt>;
 }

@@ -8,10 +8,16 @@ use crate::jit::JitExit;
 use crate::trace::{Missing, Position};
 
 impl<C: Code> Walker<'_, C> {
-    /// Adds a frame and those above it that belong to the same runtime.
-    pub(crate) fn walk_managed(&mut self, Cursor { registers, position, .. }: &Cursor) -> Result<Next, Pending> {
-        let jit = self.code.jit(registers.pc());
-        Ok(match jit.map_or(JitExit::Stuck, |jit| jit.unwind(self.thread, registers, *position, self.trace)) {
+    /// Adds a frame that belongs to a runtime, and perhaps its callers. It does nothing for any other.
+    pub(crate) fn walk_managed(
+        &mut self,
+        Cursor { registers, position, info }: &Cursor,
+    ) -> Result<Option<Next>, Pending> {
+        if !info.as_ref().is_some_and(|info| info.is_managed) {
+            return Ok(None);
+        }
+        let Some(jit) = self.code.jit(registers.pc()).map_err(|_| Pending)? else { return Ok(None) };
+        Ok(Some(match jit.unwind(self.thread, registers, *position, self.trace) {
             JitExit::Caller(registers) => Next::Caller(self.cursor(registers, Position::Return)?),
             JitExit::Lacks(address) => {
                 let missing = Missing { address, same_stack: true, switch: None };
@@ -21,6 +27,6 @@ impl<C: Code> Walker<'_, C> {
                 Next::Stuck(self.reason_for(missing))
             }
             JitExit::Stuck => Next::Stuck(Truncation::JitState),
-        })
+        }))
     }
 }

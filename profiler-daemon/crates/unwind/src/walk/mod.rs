@@ -68,11 +68,12 @@ impl<C: Code> Walker<'_, C> {
     pub fn run(&mut self, mut cursor: Cursor) -> Result<Option<Truncation>, Pending> {
         let mut descents = 0;
         loop {
-            let next = if cursor.has_origin(Origin::Managed) {
-                self.walk_managed(&cursor)?
-            } else {
-                self.push(&cursor);
-                self.step(&cursor)?
+            let next = match self.walk_managed(&cursor)? {
+                Some(next) => next,
+                None => {
+                    self.push(&cursor);
+                    self.step(&cursor)?
+                }
             };
             let next = match next {
                 Next::Caller(next) => next,

@@ -28,11 +28,7 @@ pub(crate) struct Cursor {
 impl Cursor {
     /// Whether its code was generated. Interpreters push return addresses into that without a call.
     pub fn is_generated(&self) -> bool {
-        self.has_origin(Origin::Generated)
-    }
-
-    pub fn has_origin(&self, origin: Origin) -> bool {
-        self.info.as_ref().is_some_and(|info| info.origin == origin)
+        self.info.as_ref().is_some_and(|info| info.origin == Origin::Generated)
     }
 }
 

@@ -1,0 +1,162 @@
+//! Reads V8's code, keeps it, and [checks](crate::jit::proof) it again before it is used.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+use foldhash::HashSet;
+use profiler_model::{FrameKind, Location};
+use profiler_support::cache::Cache;
+
+use super::arch::FrameState;
+use super::code::{self, Code, Content};
+use super::functions::Functions;
+use super::heap::Heap;
+use crate::jit::account::Charge;
+use crate::plugin::ProcessReader;
+
+/// The [`Account`](crate::jit::account::Account) is the tighter bound.
+const MAX_SITES: usize = 32 * 1024;
+/// What no sample has needed for twice this long is forgotten.
+const AGE_NANOS: u64 = 300_000_000_000;
+/// So many of the objects that were new to one job are looked at again by the next.
+const MAX_WATCHED: usize = 64;
+/// About what a site takes, and each of its frames.
+const SITE_BYTES: usize = 140;
+
+/// A frame of which it is not known what it was at the sample's instant.
+pub static UNKNOWN: LazyLock<Arc<Location>> =
+    LazyLock::new(|| Arc::new(Location::named(FrameKind::JavaScript, "[javascript]")));
+/// Its code does not lead to its pattern.
+static REGEXP: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named(FrameKind::Jit, "[regexp]")));
+
+/// One address in V8's code.
+pub struct Site {
+    /// `None` in a builtin, and in WebAssembly.
+    pub code: Option<Arc<Code>>,
+    /// Innermost first. It is empty unless the address alone names them.
+    pub frames: Box<[Arc<Location>]>,
+    /// Whether it is where the interpreter has its frames, once that has been found out.
+    pub is_interpreter: OnceLock<bool>,
+    /// Whether a call ends here, likewise.
+    pub follows_call: OnceLock<bool>,
+    /// How far its frame has been built, likewise.
+    pub state: OnceLock<FrameState>,
+    _charge: Charge,
+}
+
+/// What has been read of one process, with all its isolates.
+pub struct Known {
+    pub functions: Functions,
+    /// By address, and by whether that is a return address.
+    sites: Cache<(u64, bool), Arc<Site>>,
+    /// By the start of their instructions. Sites keep them alive.
+    codes: BTreeMap<u64, Weak<Code>>,
+    new_codes: Vec<Arc<Code>>,
+    aged_at: u64,
+}
+
+impl Default for Known {
+    fn default() -> Self {
+        let (functions, codes, new_codes) = Default::default();
+        Self { functions, sites: Cache::new("v8-sites", MAX_SITES), codes, new_codes, aged_at: 0 }
+    }
+}
+
+/// Reads a process for samples that were all taken before `now`.
+pub struct Reader<'a> {
+    pub heap: Heap<'a>,
+    pub process: &'a dyn ProcessReader,
+    pub now: u64,
+    pub known: &'a mut Known,
+    /// The generated addresses that this job has found to be in no object, in steps of 4 KiB.
+    pub outside: &'a mut HashSet<u64>,
+}
+
+impl Reader<'_> {
+    /// Looks again at what was new last time, which shows how quickly code is replaced.
+    pub fn watch(&mut self) {
+        for code in std::mem::take(&mut self.known.new_codes) {
+            self.code(code.instructions.start);
+        }
+        if self.now.saturating_sub(self.known.aged_at) > AGE_NANOS {
+            self.age();
+        }
+    }
+
+    fn age(&mut self) {
+        self.known.sites.age();
+        self.known.functions.age();
+        self.known.codes.retain(|_, code| code.strong_count() > 0);
+        self.known.aged_at = self.now;
+    }
+
+    /// Whether the object is still there, or at least not known to be gone.
+    fn is_current(&self, code: &Code) -> bool {
+        if code.seen.last() != self.now && code.is_unchanged(self.heap) {
+            code.seen.again(self.now);
+        }
+        code.seen.last() == self.now || self.heap.memory.is_gone()
+    }
+
+    fn code(&mut self, pc: u64) -> Option<Arc<Code>> {
+        let old = self.known.codes.range(..=pc).next_back().and_then(|(_, code)| code.upgrade());
+        let old = old.filter(|code| pc <= code.instructions.end);
+        if old.as_ref().is_some_and(|code| self.is_current(code)) {
+            return old;
+        }
+        if !self.process.is_generated(pc) || self.outside.contains(&(pc >> 12)) {
+            return None;
+        }
+        let Some(start) = code::find(self.heap, pc) else {
+            self.outside.insert(pc >> 12);
+            return None;
+        };
+        let known = &mut *self.known;
+        let mut code = Code::read(self.heap, &mut known.functions, start, pc, self.now)?;
+        match old.filter(|_| matches!(code.content, Content::Optimized(_))) {
+            Some(old) if old.is_same(&code) => code.seen = old.seen.extended(self.now),
+            Some(old) => known.functions.replacements.note(&old.seen, self.now),
+            None => {}
+        }
+        let code = Arc::new(code);
+        while let Some((&start, _)) = known.codes.range(code.instructions.clone()).next() {
+            known.codes.remove(&start);
+        }
+        known.codes.insert(start, Arc::downgrade(&code));
+        if known.new_codes.len() < MAX_WATCHED && matches!(code.content, Content::Optimized(_)) {
+            known.new_codes.push(code.clone());
+        }
+        Some(code)
+    }
+
+    pub fn site(&mut self, pc: u64, has_called: bool) -> Arc<Site> {
+        let old = self.known.sites.get(&(pc, has_called));
+        if let Some(old) = old.as_ref().filter(|old| old.code.as_ref().is_some_and(|code| self.is_current(code))) {
+            return old.clone();
+        }
+        let code = self.code(pc);
+        if let Some(old) = old.filter(|old| old.code.is_none() && code.is_none()) {
+            return old;
+        }
+        let frames: Box<[_]> = match code.as_deref() {
+            Some(Code { content: Content::Optimized(optimized), instructions, .. }) => {
+                let offset = ((pc - instructions.start) as u32).saturating_sub(has_called.into());
+                optimized
+                    .frames(offset, has_called)
+                    .into_iter()
+                    .map(|it| it.unwrap_or_else(|| UNKNOWN.clone()))
+                    .collect()
+            }
+            Some(Code { content: Content::RegExp, .. }) => [REGEXP.clone()].into(),
+            _ => [].into(),
+        };
+        if self.known.functions.account.is_overdrawn() {
+            self.age();
+        }
+        let _charge = self.known.functions.account.charge(SITE_BYTES * (frames.len() + 1));
+        let (is_interpreter, follows_call, state) = Default::default();
+        let site = Arc::new(Site { code, frames, is_interpreter, follows_call, state, _charge });
+        self.known.sites.insert((pc, has_called), site.clone());
+        site
+    }
+}

@@ -1,0 +1,171 @@
+//! Names one of V8's frames, and finds its caller.
+
+use std::sync::Arc;
+
+use profiler_model::Location;
+use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
+
+use super::arch::{self, BYTECODE, BYTECODE_OFFSET, BytecodeFrame, FP, FrameState};
+use super::code::Content;
+use super::function::Shared;
+use super::functions::Bytecode;
+use super::heap::smi;
+use super::reader::{Reader, Site, UNKNOWN};
+use crate::jit::proof::Seen;
+
+/// The frames above an unknown function whose scripts are searched for it.
+const MAX_NEIGHBOURS: usize = 16;
+
+pub struct Step<'a, 'r> {
+    pub reader: &'a mut Reader<'r>,
+    pub thread: &'a Thread<'a>,
+    pub trace: &'a mut Trace,
+    pub registers: &'a Registers,
+    pub position: Position,
+}
+
+/// The end of baseline code's prologue, which has a builtin make the frame.
+fn prologue_end(site: &Site) -> Option<u64> {
+    let code = site.code.as_ref()?;
+    let Content::Baseline { prologue_end, .. } = code.content else { return None };
+    code.instructions.start.checked_add(prologue_end.into())
+}
+
+impl Step<'_, '_> {
+    pub fn run(&mut self) -> JitExit {
+        let (pc, sp, has_called) = (self.registers.pc(), self.registers.sp(), self.position != Position::Interrupted);
+        let (site, fp) = (self.reader.site(pc, has_called), self.registers.get(FP).unwrap_or(0));
+        let frameless = if has_called { None } else { self.caller_of_frameless(&site, fp) };
+        self.push(&site, Some(fp).filter(|_| frameless.is_none()));
+        let [pc, sp, fp] = match frameless.unwrap_or_else(|| arch::caller(fp, &self.thread.sample.stack)) {
+            Ok(caller) if fp >= sp && self.reader.process.is_code(caller[0]) => caller,
+            Ok(caller) if frameless.is_some() => caller,
+            Err(address) if address >= sp && fp >= sp => return JitExit::Lacks(address),
+            _ => return JitExit::Stuck,
+        };
+        let mut caller = self.registers.only(pc, sp);
+        caller.set(FP, Some(fp));
+        for register in [BYTECODE, BYTECODE_OFFSET] {
+            caller.set(register, self.registers.get(register).filter(|_| frameless.is_some()));
+        }
+        JitExit::Caller(caller)
+    }
+
+    /// The caller of an interrupted frame, unless that has been built. The error means that none was found.
+    fn caller_of_frameless(&mut self, site: &Site, fp: u64) -> Option<Result<[u64; 3], u64>> {
+        let (pc, thread, memory) = (self.registers.pc(), self.thread, self.reader.heap.memory);
+        let state = site.state.get().copied().or_else(|| {
+            let text = memory.with_sampled(thread.registers.pc(), thread.sample.code());
+            let state = arch::frame_state(&text, pc)?;
+            Some(if site.code.is_some() || !self.reader.process.is_generated(pc) {
+                *site.state.get_or_init(|| state)
+            } else {
+                state
+            })
+        });
+        let is_entering = prologue_end(site).is_some_and(|end| pc < end) && self.follows_no_call(pc);
+        if state != Some(FrameState::Absent) && !is_entering {
+            return None;
+        }
+        let mut is_in_prologue = false;
+        for (address, sp) in arch::return_addresses(self.registers, &thread.sample.stack) {
+            let Some(caller) = self.return_site(address) else { continue };
+            if prologue_end(&caller).is_some_and(|end| address <= end) {
+                is_in_prologue = true;
+            } else {
+                return (sp != fp.wrapping_add(16)).then_some(Ok([address, sp, fp]));
+            }
+        }
+        // The builtin that makes a baseline frame has done so, and returns with it in place.
+        (!is_in_prologue && site.code.is_none()).then_some(Err(0))
+    }
+
+    fn follows_no_call(&mut self, pc: u64) -> bool {
+        self.return_site(pc).is_none()
+    }
+
+    /// The site of a word, if that is a return address.
+    fn return_site(&mut self, address: u64) -> Option<Arc<Site>> {
+        let site = self.reader.process.is_code(address).then(|| self.reader.site(address, true))?;
+        let follows_call = || self.thread.arch.may_follow_call(&self.reader.heap.memory, address);
+        (*site.follows_call.get_or_init(follows_call)).then_some(site)
+    }
+
+    /// Adds the frame, with those inlined into it. `fp` is its own frame pointer, if it has one.
+    fn push(&mut self, site: &Site, fp: Option<u64>) {
+        let (pc, sp) = (self.registers.pc(), self.registers.sp());
+        let frame = fp.and_then(|fp| Some((fp, BytecodeFrame::at(sp, fp, &self.thread.sample.stack)?)));
+        match (site.code.as_deref().map(|code| (code, &code.content)), frame) {
+            (Some((code, Content::Optimized(_) | Content::RegExp)), _) if !self.held(&code.seen) => {
+                self.push_named([&*UNKNOWN])
+            }
+            // Nothing is inlined into a prologue or an epilogue.
+            (Some((_, Content::Optimized(_))), _) if fp.is_none() => self.push_named(site.frames.last()),
+            (Some((_, Content::Optimized(_) | Content::RegExp)), _) => self.push_named(&site.frames),
+            (Some((code, Content::Baseline { ends, .. })), Some((fp, frame))) => {
+                let offset = (pc - code.instructions.start) as u32 + u32::from(self.position == Position::Interrupted);
+                let bytecode = ends.get(ends.partition_point(|(end, _)| *end < offset));
+                self.push_bytecode(fp, &frame, bytecode.map(|(_, offset)| *offset).filter(|_| self.held(&code.seen)));
+            }
+            // Its time goes to its caller.
+            (Some((_, Content::Baseline { .. })), None) => {}
+            (_, Some((fp, frame))) if self.is_interpreter(site, &frame) => {
+                let live = self
+                    .registers
+                    .get(BYTECODE_OFFSET)
+                    .filter(|_| self.registers.get(BYTECODE) == Some(frame.bytecode));
+                let offset =
+                    live.filter(|_| self.position != Position::Interrupted).or(smi(frame.offset).map(|it| it as u64));
+                // It counts from the pointer to the bytecode's object.
+                let offset = offset.and_then(|offset| offset.checked_sub(self.reader.heap.layout.bytecode_start - 1));
+                self.push_bytecode(fp, &frame, offset.and_then(|offset| offset.try_into().ok()));
+            }
+            _ => {
+                self.trace.has_generated_code |= self.reader.process.is_generated(pc);
+                self.trace.frames.push(Frame::new(pc, sp, self.position));
+            }
+        }
+    }
+
+    fn held(&self, seen: &Seen) -> bool {
+        self.reader.known.functions.replacements.allow(seen, self.thread.sample.time)
+    }
+
+    /// Other builtins have frames like the interpreter's, and may have its dead words in them. So an address is the
+    /// interpreter's once a frame there has had a closure of its very bytecode.
+    fn is_interpreter(&mut self, site: &Site, frame: &BytecodeFrame) -> bool {
+        let heap = self.reader.heap;
+        if site.is_interpreter.get().is_none()
+            && let Some(shared) =
+                heap.word(frame.hints.0, heap.layout.function_shared).and_then(|it| Shared::read(heap, it))
+            && shared.bytecode(heap) == Some(frame.bytecode)
+        {
+            let _ = site.is_interpreter.set(true);
+        }
+        site.is_interpreter.get().is_some() && smi(frame.offset).is_some()
+    }
+
+    fn push_bytecode(&mut self, fp: u64, frame: &BytecodeFrame, offset: Option<u32>) {
+        let bytecode = self.bytecode(fp, frame).filter(|bytecode| self.held(&bytecode.seen));
+        let name = bytecode.as_ref().map(|it| offset.map_or(&it.frames.entry, |offset| it.frames.at(offset)));
+        self.push_named([name.unwrap_or(&UNKNOWN)]);
+    }
+
+    fn bytecode(&mut self, fp: u64, frame: &BytecodeFrame) -> Option<Arc<Bytecode>> {
+        let (heap, now, functions) = (self.reader.heap, self.reader.now, &mut self.reader.known.functions);
+        let stack = &self.thread.sample.stack;
+        functions
+            .known(heap, frame.bytecode, now)
+            .or_else(|| functions.by_hints(heap, frame.bytecode, frame.hints, now))
+            .or_else(|| {
+                let above = std::iter::successors(stack.word(fp), |&fp| stack.word(fp)).take(MAX_NEIGHBOURS);
+                let neighbours: Vec<_> =
+                    above.filter_map(|fp| Some(BytecodeFrame::at(0, fp, stack)?.bytecode)).collect();
+                functions.by_search(heap, frame.bytecode, &neighbours, now)
+            })
+    }
+
+    fn push_named<'n>(&mut self, names: impl IntoIterator<Item = &'n Arc<Location>>) {
+        self.trace.push_inlined(Frame::new(self.registers.pc(), self.registers.sp(), self.position), names);
+    }
+}

@@ -1,0 +1,111 @@
+//! V8's frames on x86-64. All its code keeps a frame pointer, though much of it runs with no frame of its own.
+//!
+//! ```text
+//!   fp +  8  return address
+//!   fp       caller's rbp
+//!   fp -  8  context, or in a stub's frame a small number for its type
+//!   fp - 16  closure
+//!   fp - 32  bytecode            these three only in the frames of the interpreter and of baseline code
+//!   fp - 40  offset in that, or in baseline code its feedback
+//!   fp - 48  feedback, since 12
+//! ```
+
+use foldhash::HashSet;
+use gimli::{Register, X86_64};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
+use profiler_model::Snapshot;
+use profiler_unwind::{Registers, Text};
+
+pub const FP: Register = X86_64::RBP;
+/// A bytecode handler has its bytecode and its offset in these, and saves the offset only before a call.
+pub const BYTECODE: Register = X86_64::R12;
+pub const BYTECODE_OFFSET: Register = X86_64::R9;
+/// Where builtins hold the return address while they move arguments.
+const SCRATCH: [Register; 7] =
+    [X86_64::R10, X86_64::RBX, X86_64::RCX, X86_64::R8, X86_64::R9, X86_64::R11, X86_64::R15];
+/// Code that has no frame pushes no more words than this while its return address is on the stack.
+const MAX_PUSHED: u64 = 3;
+
+/// A search for the state of a frame reads at most so many blocks of this size.
+const MAX_BLOCKS: usize = 24;
+const BLOCK: usize = 256;
+
+/// How far a frame has been built.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FrameState {
+    /// The frame pointer is its caller's.
+    Absent,
+    Built,
+}
+
+/// The first instruction on any path from `pc` that builds a frame, needs one or removes it tells the state.
+pub fn frame_state(text: &dyn Text, pc: u64) -> Option<FrameState> {
+    use iced_x86::Register::{RBP, RSP};
+    let (mut starts, mut seen, mut block, mut jumps_away) = (vec![pc], HashSet::default(), [0; BLOCK], false);
+    for _ in 0..MAX_BLOCKS {
+        let Some(start) = starts.pop() else { break };
+        let length = text.read(start, &mut block);
+        for instruction in Decoder::with_ip(64, &block[..length], start, DecoderOptions::NONE) {
+            if instruction.is_invalid() {
+                starts.extend(Some(instruction.ip()).filter(|&cut| cut != start));
+                break;
+            }
+            let target = (instruction.op0_kind() == OpKind::Register).then(|| instruction.op0_register());
+            match (instruction.mnemonic(), target, instruction.op1_register()) {
+                (Mnemonic::Push, Some(RBP), _) | (Mnemonic::Mov, Some(RBP), RSP) | (Mnemonic::Ret, ..) => {
+                    return Some(FrameState::Absent);
+                }
+                (Mnemonic::Mov, Some(RSP), RBP)
+                | (Mnemonic::Pop, Some(RBP), _)
+                | (Mnemonic::Leave | Mnemonic::Call, ..) => {
+                    return Some(FrameState::Built);
+                }
+                _ => {}
+            }
+            let flow = instruction.flow_control();
+            let is_branch = matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
+            starts.extend(Some(instruction.near_branch_target()).filter(|&target| is_branch && seen.insert(target)));
+            jumps_away |= flow == FlowControl::IndirectBranch;
+            if !matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch) {
+                break;
+            }
+            starts.extend(Some(instruction.next_ip()).filter(|&next| next == start.wrapping_add(length as u64)));
+        }
+    }
+    // A `switch` jumps through a pointer too, but then other paths say more.
+    jumps_away.then_some(FrameState::Absent)
+}
+
+/// Where code that has no frame may have its return address, the likeliest first. Each comes with its caller's stack
+/// pointer.
+pub fn return_addresses(registers: &Registers, stack: &Snapshot) -> impl Iterator<Item = (u64, u64)> {
+    let sp = registers.sp();
+    let slots = (0..=MAX_PUSHED).map(move |index| sp.wrapping_add(8 * index));
+    let on_stack = slots.filter_map(|slot| Some((stack.word(slot)?, slot.wrapping_add(8))));
+    on_stack.chain(SCRATCH.into_iter().filter_map(move |register| Some((registers.get(register)?, sp))))
+}
+
+/// What the frames of the interpreter and of baseline code have.
+pub struct BytecodeFrame {
+    pub bytecode: u64,
+    /// In the interpreter's, a small integer.
+    pub offset: u64,
+    /// The closure, and the slots that may have the feedback.
+    pub hints: (u64, [u64; 2]),
+}
+
+impl BytecodeFrame {
+    /// `None` if the frame is too small, or is a stub's.
+    pub fn at(sp: u64, fp: u64, stack: &Snapshot) -> Option<Self> {
+        let below = |offset: u64| stack.word(fp.checked_sub(offset).filter(|&slot| slot >= sp)?);
+        below(8).filter(|context| context & 1 == 1)?;
+        let (bytecode, offset) = (below(32).filter(|bytecode| bytecode & 7 == 1)?, below(40)?);
+        Some(Self { bytecode, offset, hints: (below(16)?, [below(48).unwrap_or(0), offset]) })
+    }
+}
+
+/// The caller of the frame at `fp`: its address, its stack pointer and its frame pointer. The error is a missing word.
+pub fn caller(fp: u64, stack: &Snapshot) -> Result<[u64; 3], u64> {
+    let word = |address: u64| stack.word(address).ok_or(address);
+    Ok([word(fp.wrapping_add(8))?, fp.wrapping_add(16), word(fp)?])
+}
