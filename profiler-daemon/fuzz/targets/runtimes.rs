@@ -1,4 +1,4 @@
-//! What runtimes say of their code: Go's table, perf maps, jitdump, HotSpot's memory, and CPython's offsets,
+//! What runtimes say of their code: Go's table, perf maps, jitdump, the memory of HotSpot and V8, and CPython's offsets,
 //! definitions and lines.
 #![no_main]
 
@@ -23,6 +23,12 @@ fn jitdump() -> Seeds {
     vec![[vec![70], halves(&[0x4a69_5444, 1, 40, 62, 0, 7, 0, 0, 0, 0]), load.clone(), moved, load].concat()]
 }
 
+/// A jump to an exit, and that exit's relocations, which are written backwards.
+fn exit() -> Vec<u8> {
+    let relocations = [3, 0, 5, 0, 0, 0, 7, 0, 0, 0, 0, 0, 11, 0, 1, 15, 0, 0, 0, 0, 0];
+    [1, 0x0f, 0x84, 7, 0, 0, 0].into_iter().chain(relocations.into_iter().rev()).collect()
+}
+
 fn debug_offsets() -> Seeds {
     let seed = |start: [u64; 2]| [&b"xdebugpy"[..], &words(&start), &words(&[24; 93])].concat();
     [[0x030d_01f0, 0], [0x030e_00f0, 1]].map(seed).into()
@@ -45,6 +51,8 @@ profiler_fuzz::target! {
         "jdk/proxy2/$Proxy4+0x1 $plus$eq A.scala ",
         "a/B$$Lambda$1 f-VtjQ1oo$default A.kt *S KotlinDebug\n*L\n7#1:21,2\n9#1,3:23\n*E",
     ]),
+    fuzz::v8_memory => vec![fuzz::v8_example()],
+    fuzz::v8_exits => vec![exit()],
     fuzz::python_offsets => debug_offsets(),
     fuzz::python_definitions => definitions(),
     fuzz::python_lines => made_by(LINE_TABLE),

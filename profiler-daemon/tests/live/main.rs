@@ -15,6 +15,7 @@ mod java;
 mod labels;
 mod metrics;
 mod names;
+mod node;
 mod offline;
 mod push;
 mod python;

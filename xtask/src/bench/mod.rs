@@ -21,7 +21,7 @@ use crate::shell::{self, Checked, step};
 use crate::tools;
 
 const PACKAGES: &[&str] =
-    &["curl", "gcc", "linux-perf", "openjdk-17-jdk-headless", "python3", "redis-server", "redis-tools"];
+    &["curl", "gcc", "linux-perf", "nodejs", "openjdk-17-jdk-headless", "python3", "redis-server", "redis-tools"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Part {

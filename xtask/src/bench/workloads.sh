@@ -23,6 +23,9 @@ endless-java) exec "$jdk/java" -XX:-UsePerfData Chain ;;
 services-java)
     for _ in $(seq "$2"); do "$jdk/java" -XX:-UsePerfData -Xmx64m Service $((4 * $2 - 4)) & done
     ;;
+prepare-node) ;;
+endless-node) exec node --no-turbo-inlining "$PROGRAMS/bench/chain.js" ;;
+services-node) for _ in $(seq "$2"); do node "$PROGRAMS/bench/service.js" $((4 * $2 - 4)) & done ;;
 prepare-waits) gcc -O2 -g -pthread -o waits "$PROGRAMS/waits/waits.c" ;;
 ping-pong-one-cpu) taskset -c 0 ./waits ping-pong 150000 ;;
 ping-pong-two-cpus) ./waits ping-pong 30000 apart ;;

@@ -6,6 +6,7 @@ use crate::binary::BinaryRuntimes;
 pub use crate::hotspot::fuzz::*;
 pub use crate::perf::fuzz::*;
 pub use crate::python::fuzz::*;
+pub use crate::v8::fuzz::*;
 
 /// Looks for runtimes in an ELF file.
 pub fn runtime_marks(input: &[u8]) {

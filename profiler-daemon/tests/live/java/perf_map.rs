@@ -3,11 +3,7 @@
 use std::ops::Range;
 
 use super::{DEBIAN, Jdk};
-use crate::support::{Folded, PROFILERD, Sandbox, Stack, wait_until};
-
-fn has_part(stack: &Stack, part: &str) -> bool {
-    stack.frames.iter().any(|frame| frame.contains(part))
-}
+use crate::support::{Folded, PROFILERD, Sandbox, wait_until};
 
 /// Overwrites the version that the JVM shows to debuggers.
 fn give_future_version(sandbox: &Sandbox, pid: u32) {
@@ -39,7 +35,7 @@ fn an_unknown_version_gets_a_hint_and_its_old_map_names_no_code_that_has_replace
     let write_map = || sandbox.shell(&format!("{jdk}/jcmd {pid} Compiler.perfmap >/dev/null; cat {map}"));
     let record = || {
         let stacks = Folded::parse(&sandbox.shell(&format!("{PROFILERD} record -p {pid} -d 2s --frequency 499 -o -")));
-        stacks.filter(|stack| has_part(stack, "JavaMain"))
+        stacks.filter(|stack| stack.has_part("JavaMain"))
     };
     wait_until("the old code", || jvm.stdout().contains("Old is compiled"));
     give_future_version(&sandbox, pid);
@@ -47,7 +43,7 @@ fn an_unknown_version_gets_a_hint_and_its_old_map_names_no_code_that_has_replace
         sandbox.run(sandbox.command(PROFILERD).args(["record", "-p", &pid.to_string(), "-d", "1s", "-o", "-"]));
     assert!(unnamed.stderr.contains("can't read this version of the JVM") && unnamed.stdout.contains("[jit]"));
     let old_map = write_map();
-    record().assert_share(0.95, |stack| has_part(stack, "Recompile$Old") || has_part(stack, "Recompile$Kept"));
+    record().assert_share(0.95, |stack| stack.has_part("Recompile$Old") || stack.has_part("Recompile$Kept"));
 
     sandbox.write("Old.stop", "");
     wait_until("the new code", || jvm.stdout().contains("New is compiled"));
@@ -63,7 +59,7 @@ fn an_unknown_version_gets_a_hint_and_its_old_map_names_no_code_that_has_replace
     };
     let (old, new) = (ranges(&old_map, "Recompile$Old"), ranges(&new_map, "Recompile$New"));
     assert!(new.iter().any(|new| old.iter().any(|old| old.contains(&new.start))), "no address was reused");
-    stale.assert_share(1.0, |stack| !has_part(stack, "Recompile$Old"));
-    stale.assert_share(0.1, |stack| has_part(stack, "long Recompile$Kept.spin(long, int[])"));
-    fresh.assert_share(0.95, |stack| has_part(stack, "Recompile$New") || has_part(stack, "Recompile$Kept"));
+    stale.assert_share(1.0, |stack| !stack.has_part("Recompile$Old"));
+    stale.assert_share(0.1, |stack| stack.has_part("long Recompile$Kept.spin(long, int[])"));
+    fresh.assert_share(0.95, |stack| stack.has_part("Recompile$New") || stack.has_part("Recompile$Kept"));
 }

@@ -6,17 +6,12 @@ use super::{DEBIAN, Jdk};
 use crate::support::{Cgroups, PROFILERD, wait_until};
 use crate::waits::runs_through;
 
-/// Asserts that a printed report has these functions, innermost first.
-#[track_caller]
-fn assert_printed(report: &str, chain: &[&str]) {
-    let mut frames = report.lines().filter(|line| line.trim_start().starts_with('#'));
-    assert!(chain.iter().all(|link| frames.any(|frame| frame.contains(link))), "{chain:?} is not in\n{report}");
-}
-
 pub fn check_crash(home: &str) {
-    let report = Jdk::with_shapes(home).record(&["--frequency", "19"], "-Dseconds=1 Shapes jni crash").stderr;
-    assert!(report.contains("SIGSEGV"), "{report}");
-    assert_printed(&report, &["Java_Shapes_faultInC", "Shapes.faultInC", "Shapes.crash at Shapes.java:", "JavaMain"]);
+    let report = Jdk::with_shapes(home).record(&["--frequency", "19"], "-Dseconds=1 Shapes jni crash");
+    report.assert_report(
+        "SIGSEGV",
+        &["Java_Shapes_faultInC", "Shapes.faultInC", "Shapes.crash at Shapes.java:", "JavaMain"],
+    );
 }
 
 pub fn check_deadlock(home: &str) {
@@ -54,7 +49,6 @@ fn a_victim_of_the_oom_killer_has_its_java_frames() {
     let (jdk, cgroups) = (Jdk::with_shapes(DEBIAN), Cgroups::with_memory_limit(256 << 20));
     let java = jdk.command("-XX:-UseContainerSupport -XX:+UseSerialGC -Xms2g -Xmn1g Shapes hog").join(" ");
     let script = format!("echo 0 >{}/cgroup.procs; exec {java}", cgroups.make("app"));
-    let report = jdk.sandbox.record(&[], &["sh", "-ec", &script]).stderr;
-    assert!(report.contains("was OOM-killed"), "{report}");
-    assert_printed(&report, &["Shapes.hog", "Shapes.once", "Shapes.main", "JavaMain"]);
+    let report = jdk.sandbox.record(&[], &["sh", "-ec", &script]);
+    report.assert_report("was OOM-killed", &["Shapes.hog", "Shapes.once", "Shapes.main", "JavaMain"]);
 }

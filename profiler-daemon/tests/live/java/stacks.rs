@@ -1,7 +1,7 @@
 //! Known call chains, in every kind of frame.
 
 use super::{DEBIAN, Jdk};
-use crate::support::{Folded, PROFILERD, PROGRAMS, Stack, tool};
+use crate::support::{Folded, PROFILERD, Stack, tool};
 
 const SHAPES: &str = "inlined lambda reflection methodHandle jni callback deep intrinsic allocate exceptions";
 const TO_LEAF: [&str; 2] = ["Shapes.middle", "Shapes.leaf"];
@@ -9,7 +9,7 @@ const TO_LEAF: [&str; 2] = ["Shapes.middle", "Shapes.leaf"];
 /// Asserts that the stacks which have `marker` are whole, and that they are `right` below it.
 #[track_caller]
 fn assert_shape(stacks: &Folded, shape: &str, marker: &str, right: impl Fn(&Stack) -> bool) {
-    let own = stacks.filter(|stack| stack.has(&[shape]) && stack.frames.iter().any(|frame| frame.contains(marker)));
+    let own = stacks.filter(|stack| stack.has(&[shape]) && stack.has_part(marker));
     own.assert_share(0.99, |stack| {
         stack.runs_through(&["start_thread", "JavaMain", "call_stub"])
             && stack.has(&["Shapes.main", "Shapes.once", shape])
@@ -54,13 +54,7 @@ pub fn check_lines(home: &str) {
     let jdk = Jdk::with_shapes(home);
     let java = jdk.command("-Dseconds=1 Shapes inlined").join(" ");
     jdk.sandbox.shell(&format!("{PROFILERD} record --frequency 499 -o app.pb.gz -- {java}"));
-    let source = std::fs::read_to_string(format!("{PROGRAMS}/java/Shapes.java")).unwrap();
-    for method in ["inlined", "middle", "leaf"] {
-        let line = source.lines().position(|line| line.ends_with(&format!("// line: {method}"))).unwrap() + 1;
-        let listed = jdk.sandbox.shell(&format!("{PROFILERD} query --file app.pb.gz --lines Shapes.{method}"));
-        let hottest = listed.lines().find(|row| row.contains("Shapes.java:")).unwrap_or_default();
-        assert!(hottest.contains(&format!("Shapes.java:{line}")), "{listed}");
-    }
+    jdk.sandbox.assert_marked_lines("app.pb.gz", "java/Shapes.java", "Shapes.", &["inlined", "middle", "leaf"]);
 }
 
 #[test]

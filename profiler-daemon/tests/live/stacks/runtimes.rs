@@ -1,20 +1,15 @@
-//! Go, and real JIT runtimes.
+//! Go.
 
-use crate::support::{PROGRAMS, Sandbox, Stack, tool};
-
-fn has_part(stack: &Stack, part: &str) -> bool {
-    stack.frames.iter().any(|frame| frame.contains(part))
-}
+use crate::support::{PROGRAMS, Sandbox, tool};
 
 /// Asserts on the stacks that have the last part, and that the others are not damaged.
 #[track_caller]
 fn assert_through(sandbox: &Sandbox, script: &str, share: f64, parts: &[&str]) {
-    let recording = sandbox.record(&["--frequency", "1999"], &["sh", "-ec", &format!("echo $$ >pid; exec {script}")]);
-    sandbox.shell("rm -f /tmp/perf-$(cat pid).map");
+    let recording = sandbox.record(&["--frequency", "1999"], &["sh", "-ec", &format!("exec {script}")]);
     assert!(recording.status.success());
     recording
         .stacks
-        .expect_matching(|stack| has_part(stack, parts.last().unwrap()))
+        .expect_matching(|stack| stack.has_part(parts.last().unwrap()))
         .assert_share(share, |stack| stack.runs_through(parts));
 }
 
@@ -53,26 +48,4 @@ fn go_1_19_crosses_the_system_stack() {
 #[ignore = "needs conda-forge's old releases of Go"]
 fn go_before_1_18_has_roots_and_names_when_stripped() {
     ["go112", "go115", "go116", "go117"].into_iter().for_each(|release| check_old_go(&tool(release, "go")));
-}
-
-const JAVASCRIPT: &str = "function leaf(n) { let s = 0; for (let i = 0; i < n; i++) s += Math.sqrt(i); return s }
-function outer() { let s = 0; while (process.cpuUsage().user < 7e5) s += leaf(1e5); return s }
-outer()";
-
-#[test]
-fn node_is_named_with_its_flag_and_asks_for_it_otherwise() {
-    let sandbox = Sandbox::new();
-    sandbox.write("app.js", JAVASCRIPT);
-    let flags = "--perf-basic-prof --interpreted-frames-native-stack";
-    assert_through(
-        &sandbox,
-        &format!("node {flags} --no-turbo-inlining app.js"),
-        0.95,
-        &["node::Start", "outer", "leaf"],
-    );
-    // V8's builtins have no tables, and the callees of the one that compiles pop their arguments.
-    let start = sandbox.record(&["--frequency", "4999"], &["sh", "-c", "node -e 0; node -e 0; node -e 0"]).stacks;
-    start.with("Builtins_CompileLazy").assert_share(0.99, |stack| stack.frames[1] != "Builtins_CompileLazy");
-    start.of("node").assert_share(0.97, |stack| !stack.is_truncated());
-    assert!(sandbox.record(&[], &["node", "app.js"]).stderr.contains(flags));
 }

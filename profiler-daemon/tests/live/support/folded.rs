@@ -32,6 +32,11 @@ impl Stack {
         !self.is_truncated() && parts.iter().all(|part| frames.any(|frame| frame.contains(part)))
     }
 
+    /// Whether a frame contains `part`.
+    pub fn has_part(&self, part: &str) -> bool {
+        self.frames.iter().any(|frame| frame.contains(part))
+    }
+
     pub fn is_truncated(&self) -> bool {
         self.frames.first().is_some_and(|root| root.starts_with("[truncated"))
     }

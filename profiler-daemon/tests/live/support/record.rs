@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use super::{Folded, PROFILERD, Sandbox};
+use super::{Folded, PROFILERD, PROGRAMS, Sandbox};
 
 /// What one recording gave.
 pub struct Recording {
@@ -11,7 +11,30 @@ pub struct Recording {
     pub stderr: String,
 }
 
+impl Recording {
+    /// Asserts that the report which it has printed has these functions, innermost first.
+    #[track_caller]
+    pub fn assert_report(&self, cause: &str, chain: &[&str]) {
+        let mut frames = self.stderr.lines().filter(|line| line.trim_start().starts_with('#'));
+        let has_chain = chain.iter().all(|link| frames.any(|frame| frame.contains(link)));
+        assert!(self.stderr.contains(cause) && has_chain, "{cause} and {chain:?} are not in\n{}", self.stderr);
+    }
+}
+
 impl Sandbox {
+    /// Asserts that each function's hottest line in a profile's file is the one that `source` marks with its name.
+    #[track_caller]
+    pub fn assert_marked_lines(&self, profile: &str, source: &str, prefix: &str, functions: &[&str]) {
+        let text = std::fs::read_to_string(format!("{PROGRAMS}/{source}")).unwrap();
+        let file = source.rsplit('/').next().unwrap();
+        for function in functions {
+            let line = text.lines().position(|line| line.ends_with(&format!("// line: {function}"))).unwrap() + 1;
+            let listed = self.shell(&format!("{PROFILERD} query --file {profile} --lines {prefix}{function}"));
+            let hottest = listed.lines().find(|row| row.contains(&format!("{file}:"))).unwrap_or_default();
+            assert!(hottest.contains(&format!("{file}:{line}")), "{listed}");
+        }
+    }
+
     /// Records `command` at 499 Hz, unless `flags` give a frequency. It may end in any way.
     #[track_caller]
     pub fn record(&self, flags: &[&str], command: &[&str]) -> Recording {

@@ -1,13 +1,13 @@
 //! The fuzz harnesses of HotSpot's memory.
 
-use super::image::Image;
 use super::source_map::SourceMap;
 use super::{names, perf_map};
+use crate::jit::image::Image;
 use crate::jit::memory::Memory;
 
 /// A JVM's memory, for [`hotspot_memory`] to start from.
 pub fn hotspot_example() -> Vec<u8> {
-    Image::example("a/A", 1).bytes
+    Image::of_jvm("a/A", 1).bytes
 }
 
 /// Takes the input for a JVM's memory, and unwinds the thread that it has.

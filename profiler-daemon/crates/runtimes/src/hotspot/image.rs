@@ -1,16 +1,8 @@
 //! A small JVM's memory, for tests and for the fuzzer. It has one thread, in compiled code that the interpreter has called.
 
-use std::ops::Range;
-use std::sync::LazyLock;
-
-use profiler_binary::ReadAt;
-use profiler_common::{Task, flag};
-use profiler_model::{FileOffset, Sample};
-use profiler_unwind::{CodeFile, FileMapping, JitUnwinder, Obstacle, Origin, Source, Target, Text, Trace, UnwindCache};
-
 use super::Jvm;
 use super::vm_structs::Symbols;
-use crate::plugin::{OpenFile, ProcessReader, ProcessState};
+use crate::jit::image::{CODE, Image, NATIVE, REGISTERS, STACK};
 
 /// Each field that is read. Each has a word of its own, by its place here, and so every object has all of them.
 const FIELDS: &str = "CodeBlob::_name CodeBlob::_size CodeBlob::_frame_size CodeBlob::_frame_complete_offset \
@@ -42,30 +34,19 @@ const PLACED: [(&str, u64); 14] = [
 const SIZES: [(&str, u64); 5] =
     [("HeapBlock", 8), ("nmethod", OBJECT), ("PcDesc", 16), ("ConstMethod", OBJECT), ("ConstantPool", OBJECT)];
 
-/// The thread's program counter, stack pointer and frame pointer.
-const REGISTERS: u64 = 0xa0;
-const STACK: Range<u64> = 0x100..0x200;
-const HEAP: Range<u64> = 0x200..0x800;
 const BLOCK: u64 = 0x200;
-const INTERPRETER: u64 = HEAP.start + 8;
+const INTERPRETER: u64 = CODE.start + 8;
 const NMETHOD: u64 = INTERPRETER + BLOCK;
 const STUBS: u64 = NMETHOD + BLOCK;
-const NATIVE: u64 = 1 << 32;
-
-pub struct Image {
-    pub bytes: Vec<u8>,
-    /// What the clock shows.
-    pub now: u64,
-}
 
 impl Image {
     /// `class` has all the methods. They are `run`, and `outer` with `inner` inlined, whose compile id is given.
-    pub fn example(class: &str, compile_id: u64) -> Self {
-        let mut image = Self { bytes: vec![0; HEAP.end as usize], now: 0 };
+    pub fn of_jvm(class: &str, compile_id: u64) -> Self {
+        let mut image = Self::default();
         image.add_tables();
         let map = image.add(&[0, 1, 2, 3, 4, 5, 6, 7].repeat(3));
         let heap = image.add_object(&[("CodeHeap::_log2_segment_size", 6), ("CodeHeap::_segmap", map)]);
-        image.put(heap, &[HEAP.start, HEAP.end]);
+        image.put(heap, &[CODE.start, CODE.end]);
         for (blob, name) in [(INTERPRETER, "Interpreter"), (NMETHOD, "nmethod"), (STUBS, "StubRoutines")] {
             let name = image.add_string(name);
             image.put(blob - 8, &[1, name, BLOCK - 8]);
@@ -137,13 +118,6 @@ impl Image {
         self.put(0, &[rows, 24, 0, 8, 0, 0, 16, 16, rows + types, 24, 0, 16]);
     }
 
-    fn add(&mut self, bytes: &[u8]) -> u64 {
-        let address = self.bytes.len();
-        self.bytes.extend(bytes);
-        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
-        address as u64
-    }
-
     fn add_string(&mut self, text: &str) -> u64 {
         self.add(&[text.as_bytes(), &[0]].concat())
     }
@@ -161,85 +135,8 @@ impl Image {
         }
     }
 
-    fn put(&mut self, address: u64, words: &[u64]) {
-        self.bytes[address as usize..][..size_of_val(words)].copy_from_slice(bytemuck::cast_slice(words));
-    }
-
     /// The state of a JVM that has not been read yet.
     pub fn jvm() -> Jvm {
         Jvm::new(Symbols { fields: [0, 8, 16, 24, 32, 40, 48, 56], types: [64, 72, 80, 88] })
-    }
-
-    /// Its thread, as it was at `time`.
-    pub fn sample(&self, time: u64) -> Sample {
-        let (mut sample, mut registers) = (Sample { time, ..Sample::default() }, [0; 3]);
-        let _ = self.bytes.read_at(FileOffset(REGISTERS), bytemuck::cast_slice_mut(&mut registers));
-        let own = &mut sample.head.registers;
-        [own.pc, own.sp, own.bp] = registers;
-        sample.head.flags = flag::USER;
-        sample.stack.push(STACK.start, self.bytes.get(STACK.start as usize..STACK.end as usize).unwrap_or_default());
-        sample
-    }
-
-    pub fn unwind(&self, jvm: &Jvm, sample: &Sample) -> Trace {
-        let mut trace = Trace::default();
-        let _ = profiler_unwind::unwind(sample, &UnwindCache::default(), OnlyJvm(jvm.unwinder(self)), &mut trace);
-        trace
-    }
-}
-
-impl ProcessReader for Image {
-    fn task(&self) -> &Task {
-        static TASK: LazyLock<Task> = LazyLock::new(Task::default);
-        &TASK
-    }
-
-    fn now(&self) -> u64 {
-        self.now
-    }
-
-    fn clock_offset(&self) -> Option<i64> {
-        None
-    }
-
-    fn open(&self, _: &str) -> Option<OpenFile<'_>> {
-        None
-    }
-
-    fn open_mapped(&self, _: fn(&[u8]) -> bool) -> Option<OpenFile<'_>> {
-        None
-    }
-
-    fn is_code(&self, address: u64) -> bool {
-        address == NATIVE
-    }
-
-    fn memory(&self) -> Option<&dyn ReadAt> {
-        Some(&self.bytes)
-    }
-}
-
-/// A process that has no other code.
-struct OnlyJvm<'a>(Option<Box<dyn JitUnwinder + 'a>>);
-
-impl Target for OnlyJvm<'_> {
-    fn source(&mut self, address: u64) -> Result<Source, Obstacle> {
-        self.jit(address).map(|_| Source::Memory(Origin::Generated)).ok_or(Obstacle::Unmapped)
-    }
-
-    fn known_file(&self, _: u64) -> Option<FileMapping> {
-        None
-    }
-
-    fn read_file<T>(&mut self, _: u64, _: impl FnOnce(&CodeFile<'_>) -> T) -> Result<Option<T>, Obstacle> {
-        Ok(None)
-    }
-
-    fn memory(&self) -> Result<Option<&dyn Text>, Obstacle> {
-        Ok(None)
-    }
-
-    fn jit(&self, address: u64) -> Option<&dyn JitUnwinder> {
-        self.0.as_deref().filter(|jit| jit.owns(address))
     }
 }

@@ -1,17 +1,15 @@
 use proptest::prelude::*;
 
 use super::Jvm;
-use super::image::Image;
+use crate::jit::image::Image;
 
 /// The frames of a sample of `then` that was taken at `time`, when the memory is that of `image`.
 fn frames(jvm: &Jvm, then: &Image, time: u64, image: &Image) -> Vec<String> {
-    let trace = image.unwind(jvm, &then.sample(time));
-    let lines = trace.frames.iter().filter_map(|frame| Some(&trace.name_of(frame)?.lines[0]));
-    lines.map(|line| format!("{}:{}", line.function, line.line)).collect()
+    image.frames(jvm, &then.sample(time))
 }
 
 fn at(now: u64, class: &str, compile_id: u64) -> Image {
-    Image { now, ..Image::example(class, compile_id) }
+    Image { now, ..Image::of_jvm(class, compile_id) }
 }
 
 #[test]
@@ -33,14 +31,8 @@ fn a_look_alike_gives_no_name_to_a_sample_that_may_be_older() {
 proptest! {
     #![proptest_config(profiler_support::seeded(512))]
     #[test]
-    fn damaged_memory_ends_a_walk_without_a_panic(
-        damage in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![Just(0xff), any::<u8>()], 1..9usize), 1..12),
-    ) {
-        let (jvm, mut image) = (Image::jvm(), at(100, "a/A", 1));
-        for (index, byte, length) in damage {
-            let start = index.index(image.bytes.len() - length);
-            image.bytes[start..start + length].fill(byte);
-        }
-        prop_assert!(frames(&jvm, &image, 90, &image).len() < 1000);
+    fn damaged_memory_ends_a_walk_without_a_panic(bytes in Image::of_jvm("a/A", 1).damaged()) {
+        let image = Image { bytes, now: 100 };
+        prop_assert!(frames(&Image::jvm(), &image, 90, &image).len() < 1000);
     }
 }

@@ -1,6 +1,8 @@
 //! What the runtimes share whose frames are on the native stack, and whose records are read after each sample.
 
 pub mod account;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod image;
 pub mod lines;
 pub mod memory;
 pub mod proof;

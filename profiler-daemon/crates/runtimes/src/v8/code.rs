@@ -2,19 +2,13 @@
 //!
 //! Each is a header and then the instructions. In 10 that header is the `Code`, and later an `InstructionStream` that
 //! points to it. Nothing leads from an address to its object, so the header is looked for backwards.
-//!
-//! Optimized code has a table of source positions, each with the inlined call that it is in. Its deoptimization data has
-//! each such call's function, and the position of the call itself.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use profiler_model::Location;
-
-use super::function::{Function, Shared};
 use super::functions::Functions;
-use super::heap::{Heap, smi};
-use super::positions::{SourcePosition, bytecode_starts, code_ends, positions};
+use super::heap::Heap;
+use super::optimized::{Optimized, Parts};
+use super::positions::{bytecode_starts, code_ends};
 use crate::jit::account::Charge;
 use crate::jit::memory::Field;
 use crate::jit::proof::Seen;
@@ -24,10 +18,9 @@ const PAGE: u64 = 256 * 1024;
 /// The search reads this much at first, and then twice as much each time.
 const FIRST_READ: u64 = 2048;
 const HEADER_ALIGNMENT: usize = 16;
+/// V8 optimizes no function that is large enough to need more.
+const MAX_SIZE: u64 = 16 << 20;
 const KIND_MASK: u64 = 15;
-/// An `InliningPosition` is a position, and the index of a literal or -1 for the outermost function.
-const INLINING_SIZE: usize = 16;
-const MAX_INLININGS: usize = 1024;
 
 pub enum Content {
     /// It keeps an interpreter's frame, and is named by that. It has the end of its prologue, and then for each bytecode
@@ -39,15 +32,6 @@ pub enum Content {
     Optimized(Optimized),
     RegExp,
     Other,
-}
-
-pub struct Optimized {
-    function: Function,
-    positions: Box<[(u32, SourcePosition)]>,
-    /// Each inlined call, with its function unless that is the outermost.
-    inlinings: Box<[(SourcePosition, Option<Function>)]>,
-    /// A frame that waits to be deoptimized returns to a call from here on, which has no position.
-    deopt_exits: u32,
 }
 
 /// What tells an object from any other that has had, or will have, its address.
@@ -116,13 +100,15 @@ impl Code {
         let (layout, header) = (heap.layout, start.checked_sub(heap.layout.instructions_start)? + 1);
         let code = if layout.types.instructions == layout.types.code { header } else { heap.word(header, 8)? };
         let int = |offset| heap.field(code, Field { offset, size: 4 });
-        let instructions = start..start.checked_add(int(layout.code_size)?)?;
+        let instructions = start..start.checked_add(int(layout.code_size).filter(|&size| size <= MAX_SIZE)?)?;
         heap.checked(code, layout.types.code).filter(|_| (start..=instructions.end).contains(&pc))?;
         let (kind, data) = (int(layout.code_flags)? & KIND_MASK, heap.word(code, layout.code_data)?);
         let table = || heap.elements(heap.word(code, layout.code_data + 8).filter(|&it| heap.is_table(it))?, 1);
         let (content, bytes) = if kind > layout.kind_baseline {
-            let optimized = Optimized::read(heap, functions, data, &table().unwrap_or_default())?;
-            let bytes = size_of_val(&*optimized.positions) + 300 * (optimized.inlinings.len() + 1);
+            let metadata_end = instructions.end.checked_add(int(layout.code_size + 4)?)?;
+            let parts = Parts { instructions: instructions.clone(), metadata_end, relocations: heap.word(header, 16)? };
+            let optimized = Optimized::read(heap, functions, data, &table().unwrap_or_default(), &parts)?;
+            let bytes = optimized.size();
             (Content::Optimized(optimized), bytes)
         } else if kind == layout.kind_baseline {
             let (table, bytecodes) = (table()?, heap.elements_at(data, layout.bytecode_start, 1).unwrap_or_default());
@@ -137,51 +123,5 @@ impl Code {
         let data = Some(data).filter(|_| kind > layout.kind_baseline);
         let (identity, _charge) = (Self::identity_at(heap, start, data)?, functions.account.charge(200 + bytes));
         Some(Self { instructions, identity, data, seen: Seen::new(now), content, _charge })
-    }
-}
-
-impl Optimized {
-    fn read(heap: Heap<'_>, functions: &mut Functions, data: u64, table: &[u8]) -> Option<Self> {
-        let layout = heap.layout;
-        let mut function = |shared: u64| functions.function(heap, Shared::read(heap, shared & !2)?);
-        let outermost = heap.element(data, layout.inlining_positions.checked_sub(1)?)?;
-        let own = function(if layout.is_shared_wrapped { heap.word(outermost, 8)? } else { outermost })?;
-        let (literals, calls) = (heap.element(data, layout.literals)?, heap.element(data, layout.inlining_positions)?);
-        let calls = if heap.is_table(calls) { heap.elements(calls, 1)? } else { Vec::new() };
-        let inlining = |call: &[u8]| {
-            let callee = match u64::try_from(Field { offset: 8, size: 4 }.signed(call)?) {
-                Ok(index) => Some(function(heap.element(literals, index)?)?),
-                Err(_) => None,
-            };
-            Some((SourcePosition(Field::pointer(0).of(call)?), callee))
-        };
-        Some(Self {
-            inlinings: calls.chunks_exact(INLINING_SIZE).take(MAX_INLININGS).map(inlining).collect::<Option<_>>()?,
-            function: own,
-            positions: positions(table, layout.position_flags).collect(),
-            deopt_exits: smi(heap.element(data, layout.inlining_positions + 1)?)?.cast_unsigned(),
-        })
-    }
-
-    /// The frames at an offset in the code, innermost first. `None` stands for inlined ones that are not known.
-    pub fn frames(&self, offset: u32, has_called: bool) -> Vec<Option<Arc<Location>>> {
-        let outermost = |position| Some(self.function.frame_at(position));
-        let before = &self.positions[..self.positions.partition_point(|(start, _)| *start <= offset)];
-        let Some(&(_, mut position)) = before.last().filter(|_| offset < self.deopt_exits) else {
-            let may_lack_frames = has_called && offset >= self.deopt_exits && !self.inlinings.is_empty();
-            return may_lack_frames.then_some(None).into_iter().chain([outermost(None)]).collect();
-        };
-        let mut frames = Vec::new();
-        while let Some(index) = position.inlining() {
-            let Some((call, callee)) =
-                self.inlinings.get(index as usize).filter(|_| frames.len() < self.inlinings.len())
-            else {
-                return vec![None, outermost(None)];
-            };
-            frames.push(Some(callee.as_ref().unwrap_or(&self.function).frame_at(position.offset())));
-            position = *call;
-        }
-        frames.push(outermost(position.offset()));
-        frames
     }
 }

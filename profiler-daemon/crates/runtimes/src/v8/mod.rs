@@ -6,17 +6,25 @@
 //! | Tier | Is named by |
 //! | --- | --- |
 //! | Ignition, Sparkplug | The bytecode that its frame points to: see `functions` |
-//! | Maglev, TurboFan | The object that holds its address: see `code` |
+//! | Maglev, TurboFan | The object that holds its address: see `code` and `optimized` |
 //! | WebAssembly | A perf map, if there is one. V8 keeps its names in C++ objects that it does not describe |
 
 mod code;
+mod exits;
 mod function;
 mod functions;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod heap;
+#[cfg(any(test, feature = "fuzzing"))]
+mod image;
 mod layout;
+mod optimized;
 mod positions;
 mod reader;
 mod script;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod x86_64;
 
@@ -58,7 +66,7 @@ impl BinaryState for Arc<Layout> {
 }
 
 /// Nothing that is read belongs to one isolate, so workers need no state of their own.
-struct Isolates {
+pub struct Isolates {
     layout: Arc<Layout>,
     /// Only a loader thread takes this.
     state: Mutex<State>,

@@ -5,6 +5,11 @@
 pub struct SourcePosition(pub u64);
 
 impl SourcePosition {
+    /// Either may be -1 for none.
+    pub fn new(offset: u32, inlining: u32) -> Self {
+        Self(u64::from(offset.wrapping_add(1) & 0x3fff_ffff) << 1 | u64::from(inlining.wrapping_add(1) as u16) << 31)
+    }
+
     /// Each is stored plus 1, so that 0 is none.
     fn part(self, shift: u32, bits: u32) -> Option<u32> {
         ((self.0 >> shift) as u32 & ((1 << bits) - 1)).checked_sub(1)

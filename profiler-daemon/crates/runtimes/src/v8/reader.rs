@@ -140,7 +140,9 @@ impl Reader<'_> {
         }
         let frames: Box<[_]> = match code.as_deref() {
             Some(Code { content: Content::Optimized(optimized), instructions, .. }) => {
-                let offset = ((pc - instructions.start) as u32).saturating_sub(has_called.into());
+                let offset = (pc - instructions.start) as u32;
+                let original = has_called.then(|| optimized.exits.original_return(self.heap.memory, offset)).flatten();
+                let offset = original.unwrap_or(offset).saturating_sub(has_called.into());
                 optimized
                     .frames(offset, has_called)
                     .into_iter()

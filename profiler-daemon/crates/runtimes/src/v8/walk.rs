@@ -76,8 +76,9 @@ impl Step<'_, '_> {
                 return (sp != fp.wrapping_add(16)).then_some(Ok([address, sp, fp]));
             }
         }
-        // The builtin that makes a baseline frame has done so, and returns with it in place.
-        (!is_in_prologue && site.code.is_none()).then_some(Err(0))
+        // The builtin that makes a baseline frame returns with it in place, and all paths may have ended in a `switch`.
+        let is_built = is_in_prologue || site.code.is_some() || arch::is_stub_frame(fp, &thread.sample.stack);
+        (!is_built).then_some(Err(0))
     }
 
     fn follows_no_call(&mut self, pc: u64) -> bool {

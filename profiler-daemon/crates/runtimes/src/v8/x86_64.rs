@@ -26,6 +26,9 @@ const SCRATCH: [Register; 7] =
 /// Code that has no frame pushes no more words than this while its return address is on the stack.
 const MAX_PUSHED: u64 = 3;
 
+/// A call through the register that points to the isolate.
+pub const DEOPT_EXIT_SIZE: u32 = 4;
+
 /// A search for the state of a frame reads at most so many blocks of this size.
 const MAX_BLOCKS: usize = 24;
 const BLOCK: usize = 256;
@@ -76,6 +79,12 @@ pub fn frame_state(text: &dyn Text, pc: u64) -> Option<FrameState> {
     jumps_away.then_some(FrameState::Absent)
 }
 
+/// The end and the target of all that looks like a conditional jump with a long distance.
+pub fn conditional_jumps(code: &[u8]) -> impl Iterator<Item = (u32, u32)> {
+    let jumps = code.windows(6).zip(6u32..).filter(|(bytes, _)| bytes[0] == 0x0f && bytes[1] & 0xf0 == 0x80);
+    jumps.map(|(bytes, end)| (end, end.wrapping_add(bytemuck::pod_read_unaligned(&bytes[2..]))))
+}
+
 /// Where code that has no frame may have its return address, the likeliest first. Each comes with its caller's stack
 /// pointer.
 pub fn return_addresses(registers: &Registers, stack: &Snapshot) -> impl Iterator<Item = (u64, u64)> {
@@ -102,6 +111,11 @@ impl BytecodeFrame {
         let (bytecode, offset) = (below(32).filter(|bytecode| bytecode & 7 == 1)?, below(40)?);
         Some(Self { bytecode, offset, hints: (below(16)?, [below(48).unwrap_or(0), offset]) })
     }
+}
+
+/// Whether the frame at `fp` is a stub's.
+pub fn is_stub_frame(fp: u64, stack: &Snapshot) -> bool {
+    stack.word(fp.wrapping_sub(8)).is_some_and(|marker| marker < 256 && marker & 1 == 0)
 }
 
 /// The caller of the frame at `fp`: its address, its stack pointer and its frame pointer. The error is a missing word.
