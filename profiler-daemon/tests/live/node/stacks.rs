@@ -85,7 +85,7 @@ fn webassembly_is_passed_through_and_is_named_by_a_perf_map() {
     let [plain, mapped] = ["", flag].map(|flags| record(&sandbox, "499", &shapes(HOST, flags, "0.4 webAssembly")));
     sandbox.shell("rm /tmp/perf-$(cat pid).map");
     assert!(plain.stderr.contains(flag) && !mapped.stderr.contains(flag));
-    for (recording, name) in [(plain, "[jit]"), (mapped, "run")] {
+    for (recording, name) in [(plain, "[jit]"), (mapped, "wasm-function[1]")] {
         let chain = ["node::Start", "webAssembly", name, "imported", "middle"];
         recording.stacks.with("leaf").assert_share(0.99, |stack| stack.runs_through(&chain));
     }

@@ -35,9 +35,9 @@ pub struct Site {
     pub code: Option<Arc<Code>>,
     /// Innermost first. It is empty unless the address alone names them.
     pub frames: Box<[Arc<Location>]>,
-    /// Whether it is where the interpreter has its frames, once that has been found out.
-    pub is_interpreter: OnceLock<bool>,
-    /// Whether a call ends here, likewise.
+    /// It is set once the interpreter is found to have its frames here.
+    pub is_interpreter: OnceLock<()>,
+    /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
     /// How far its frame has been built, likewise.
     pub state: OnceLock<FrameState>,

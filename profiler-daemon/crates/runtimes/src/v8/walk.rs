@@ -24,6 +24,15 @@ pub struct Step<'a, 'r> {
     pub position: Position,
 }
 
+/// What an interrupted frame turns out to be.
+enum Leaf {
+    Built,
+    /// With its caller's address, stack pointer and frame pointer.
+    Frameless([u64; 3]),
+    /// It has no frame, and no return address is to be found.
+    Lost,
+}
+
 /// The end of baseline code's prologue, which has a builtin make the frame.
 fn prologue_end(site: &Site) -> Option<u64> {
     let code = site.code.as_ref()?;
@@ -35,12 +44,19 @@ impl Step<'_, '_> {
     pub fn run(&mut self) -> JitExit {
         let (pc, sp, has_called) = (self.registers.pc(), self.registers.sp(), self.position != Position::Interrupted);
         let (site, fp) = (self.reader.site(pc, has_called), self.registers.get(FP).unwrap_or(0));
-        let frameless = if has_called { None } else { self.caller_of_frameless(&site, fp) };
+        let frameless = match if has_called { Leaf::Built } else { self.leaf(&site, fp) } {
+            Leaf::Built => None,
+            Leaf::Frameless(caller) => Some(caller),
+            Leaf::Lost => {
+                self.push(&site, None);
+                return JitExit::Stuck;
+            }
+        };
         self.push(&site, Some(fp).filter(|_| frameless.is_none()));
-        let [pc, sp, fp] = match frameless.unwrap_or_else(|| arch::caller(fp, &self.thread.sample.stack)) {
-            Ok(caller) if fp >= sp && self.reader.process.is_code(caller[0]) => caller,
-            Ok(caller) if frameless.is_some() => caller,
-            Err(address) if address >= sp && fp >= sp => return JitExit::Lacks(address),
+        let [pc, sp, fp] = match (frameless, arch::caller(fp, &self.thread.sample.stack)) {
+            (Some(caller), _) => caller,
+            (None, Ok(caller)) if fp >= sp && self.reader.process.is_code(caller[0]) => caller,
+            (None, Err(address)) if fp >= sp => return JitExit::Lacks(address),
             _ => return JitExit::Stuck,
         };
         let mut caller = self.registers.only(pc, sp);
@@ -51,38 +67,35 @@ impl Step<'_, '_> {
         JitExit::Caller(caller)
     }
 
-    /// The caller of an interrupted frame, unless that has been built. The error means that none was found.
-    fn caller_of_frameless(&mut self, site: &Site, fp: u64) -> Option<Result<[u64; 3], u64>> {
-        let (pc, thread, memory) = (self.registers.pc(), self.thread, self.reader.heap.memory);
-        let state = site.state.get().copied().or_else(|| {
-            let text = memory.with_sampled(thread.registers.pc(), thread.sample.code());
-            let state = arch::frame_state(&text, pc)?;
-            Some(if site.code.is_some() || !self.reader.process.is_generated(pc) {
-                *site.state.get_or_init(|| state)
-            } else {
-                state
-            })
-        });
-        let is_entering = prologue_end(site).is_some_and(|end| pc < end) && self.follows_no_call(pc);
-        if state != Some(FrameState::Absent) && !is_entering {
-            return None;
-        }
+    /// The state of an interrupted frame. It is kept, unless the code is of a kind that is replaced unseen.
+    fn state(&self, site: &Site) -> Option<FrameState> {
+        let (pc, thread) = (self.registers.pc(), self.thread);
+        site.state.get().copied().or_else(|| {
+            let text = self.reader.heap.memory.with_sampled(thread.registers.pc(), thread.sample.code());
+            let is_kept = site.code.is_some() || !self.reader.process.is_generated(pc);
+            arch::frame_state(&text, pc).inspect(|state| _ = is_kept.then(|| site.state.set(*state)))
+        })
+    }
+
+    fn leaf(&mut self, site: &Site, fp: u64) -> Leaf {
+        let (pc, stack) = (self.registers.pc(), &self.thread.sample.stack);
+        let popped = match self.state(site) {
+            Some(FrameState::Absent { popped }) => popped,
+            // Baseline code makes its first call with no frame.
+            _ if prologue_end(site).is_some_and(|end| pc < end) && self.return_site(pc).is_none() => 0,
+            _ => return Leaf::Built,
+        };
         let mut is_in_prologue = false;
-        for (address, sp) in arch::return_addresses(self.registers, &thread.sample.stack) {
-            let Some(caller) = self.return_site(address) else { continue };
-            if prologue_end(&caller).is_some_and(|end| address <= end) {
-                is_in_prologue = true;
-            } else {
-                return (sp != fp.wrapping_add(16)).then_some(Ok([address, sp, fp]));
+        for (address, sp) in arch::return_addresses(self.registers, stack, popped) {
+            match self.return_site(address).map(|caller| prologue_end(&caller).is_some_and(|end| address <= end)) {
+                None => {}
+                Some(true) => is_in_prologue = true,
+                Some(false) if sp == fp.wrapping_add(16) => return Leaf::Built,
+                Some(false) => return Leaf::Frameless([address, sp, fp]),
             }
         }
         // The builtin that makes a baseline frame returns with it in place, and all paths may have ended in a `switch`.
-        let is_built = is_in_prologue || site.code.is_some() || arch::is_stub_frame(fp, &thread.sample.stack);
-        (!is_built).then_some(Err(0))
-    }
-
-    fn follows_no_call(&mut self, pc: u64) -> bool {
-        self.return_site(pc).is_none()
+        if is_in_prologue || site.code.is_some() || arch::is_stub_frame(fp, stack) { Leaf::Built } else { Leaf::Lost }
     }
 
     /// The site of a word, if that is a return address.
@@ -141,7 +154,7 @@ impl Step<'_, '_> {
                 heap.word(frame.hints.0, heap.layout.function_shared).and_then(|it| Shared::read(heap, it))
             && shared.bytecode(heap) == Some(frame.bytecode)
         {
-            let _ = site.is_interpreter.set(true);
+            let _ = site.is_interpreter.set(());
         }
         site.is_interpreter.get().is_some() && smi(frame.offset).is_some()
     }

@@ -12,7 +12,7 @@
 
 use foldhash::HashSet;
 use gimli::{Register, X86_64};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind};
 use profiler_model::Snapshot;
 use profiler_unwind::{Registers, Text};
 
@@ -36,47 +36,59 @@ const BLOCK: usize = 256;
 /// How far a frame has been built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FrameState {
-    /// The frame pointer is its caller's.
-    Absent,
+    /// The frame pointer is its caller's. The code pops so many bytes before it has the return address on top.
+    Absent {
+        popped: i64,
+    },
     Built,
 }
 
 /// The first instruction on any path from `pc` that builds a frame, needs one or removes it tells the state.
 pub fn frame_state(text: &dyn Text, pc: u64) -> Option<FrameState> {
-    use iced_x86::Register::{RBP, RSP};
-    let (mut starts, mut seen, mut block, mut jumps_away) = (vec![pc], HashSet::default(), [0; BLOCK], false);
+    let (mut paths, mut seen, mut block, mut at_jump) = (vec![(pc, 0)], HashSet::default(), [0; BLOCK], None);
     for _ in 0..MAX_BLOCKS {
-        let Some(start) = starts.pop() else { break };
-        let length = text.read(start, &mut block);
-        for instruction in Decoder::with_ip(64, &block[..length], start, DecoderOptions::NONE) {
-            if instruction.is_invalid() {
-                starts.extend(Some(instruction.ip()).filter(|&cut| cut != start));
-                break;
+        let Some((start, mut popped)) = paths.pop() else { break };
+        let (length, mut next) = (text.read(start, &mut block), Some(start));
+        let instructions = Decoder::with_ip(64, &block[..length], start, DecoderOptions::NONE).into_iter();
+        for instruction in instructions.take_while(|instruction| !instruction.is_invalid()) {
+            if let Some(state) = state_before(&instruction, &mut popped) {
+                return Some(state);
             }
-            let target = (instruction.op0_kind() == OpKind::Register).then(|| instruction.op0_register());
-            match (instruction.mnemonic(), target, instruction.op1_register()) {
-                (Mnemonic::Push, Some(RBP), _) | (Mnemonic::Mov, Some(RBP), RSP) | (Mnemonic::Ret, ..) => {
-                    return Some(FrameState::Absent);
-                }
-                (Mnemonic::Mov, Some(RSP), RBP)
-                | (Mnemonic::Pop, Some(RBP), _)
-                | (Mnemonic::Leave | Mnemonic::Call, ..) => {
-                    return Some(FrameState::Built);
+            let flow = instruction.flow_control();
+            match (flow, instruction.near_branch_target()) {
+                (FlowControl::IndirectBranch, _) => _ = at_jump.get_or_insert(FrameState::Absent { popped }),
+                (FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch, to) if seen.insert(to) => {
+                    paths.push((to, popped))
                 }
                 _ => {}
             }
-            let flow = instruction.flow_control();
-            let is_branch = matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch);
-            starts.extend(Some(instruction.near_branch_target()).filter(|&target| is_branch && seen.insert(target)));
-            jumps_away |= flow == FlowControl::IndirectBranch;
-            if !matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch) {
+            next = matches!(flow, FlowControl::Next | FlowControl::ConditionalBranch).then(|| instruction.next_ip());
+            if next.is_none() {
                 break;
             }
-            starts.extend(Some(instruction.next_ip()).filter(|&next| next == start.wrapping_add(length as u64)));
         }
+        paths.extend(next.filter(|&next| next != start).map(|next| (next, popped)));
     }
     // A `switch` jumps through a pointer too, but then other paths say more.
-    jumps_away.then_some(FrameState::Absent)
+    at_jump
+}
+
+/// The state that an instruction shows, if any. Otherwise it adds what it pops.
+fn state_before(instruction: &Instruction, popped: &mut i64) -> Option<FrameState> {
+    use iced_x86::Register::{RBP, RSP};
+    let target = (instruction.op0_kind() == OpKind::Register).then(|| instruction.op0_register());
+    *popped += match (instruction.mnemonic(), target, instruction.op1_register()) {
+        (Mnemonic::Push, Some(RBP), _) | (Mnemonic::Ret, ..) => return Some(FrameState::Absent { popped: *popped }),
+        (Mnemonic::Mov, Some(RBP), RSP) => return Some(FrameState::Absent { popped: *popped + 8 }),
+        (Mnemonic::Mov, Some(RSP), RBP)
+        | (Mnemonic::Mov | Mnemonic::Pop, Some(RBP), _)
+        | (Mnemonic::Leave | Mnemonic::Call, ..) => {
+            return Some(FrameState::Built);
+        }
+        (Mnemonic::Add, Some(RSP), _) => instruction.try_immediate(1).map_or(0, u64::cast_signed),
+        _ => instruction.stack_pointer_increment().into(),
+    };
+    None
 }
 
 /// The end and the target of all that looks like a conditional jump with a long distance.
@@ -87,9 +99,10 @@ pub fn conditional_jumps(code: &[u8]) -> impl Iterator<Item = (u32, u32)> {
 
 /// Where code that has no frame may have its return address, the likeliest first. Each comes with its caller's stack
 /// pointer.
-pub fn return_addresses(registers: &Registers, stack: &Snapshot) -> impl Iterator<Item = (u64, u64)> {
+pub fn return_addresses(registers: &Registers, stack: &Snapshot, popped: i64) -> impl Iterator<Item = (u64, u64)> {
     let sp = registers.sp();
-    let slots = (0..=MAX_PUSHED).map(move |index| sp.wrapping_add(8 * index));
+    let slots = (0..=MAX_PUSHED).map(|index| 8 * index);
+    let slots = u64::try_from(popped).into_iter().chain(slots).map(move |offset| sp.wrapping_add(offset));
     let on_stack = slots.filter_map(|slot| Some((stack.word(slot)?, slot.wrapping_add(8))));
     on_stack.chain(SCRATCH.into_iter().filter_map(move |register| Some((registers.get(register)?, sp))))
 }
