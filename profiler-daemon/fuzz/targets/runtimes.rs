@@ -48,8 +48,8 @@ profiler_fuzz::target! {
     fuzz::jitdump => jitdump(),
     fuzz::hotspot_memory => vec![fuzz::hotspot_example()],
     fuzz::hotspot_names => texts(&[
-        "jdk/proxy2/$Proxy4+0x1 $plus$eq A.scala ",
-        "a/B$$Lambda$1 f-VtjQ1oo$default A.kt *S KotlinDebug\n*L\n7#1:21,2\n9#1,3:23\n*E",
+        "jdk/proxy2/$Proxy4+0x1 $plus$eq A.scala",
+        "a/B$$Lambda$1 f-VtjQ1oo$default A.kt",
     ]),
     fuzz::v8_memory => vec![fuzz::v8_example()],
     fuzz::v8_exits => vec![exit()],

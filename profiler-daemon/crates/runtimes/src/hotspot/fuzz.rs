@@ -1,6 +1,5 @@
 //! The fuzz harnesses of HotSpot's memory.
 
-use super::source_map::SourceMap;
 use super::{names, perf_map};
 use crate::jit::image::Image;
 use crate::jit::memory::Memory;
@@ -21,11 +20,10 @@ pub fn hotspot_memory(input: &[u8]) {
     }
 }
 
-/// Takes the input for a class's name, a method's, a file's and a source map.
+/// Takes the input for a class's name, a method's and a file's.
 pub fn hotspot_names(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let mut parts = text.splitn(4, ' ');
-    let [class, method, file, map] = [(); 4].map(|()| parts.next().unwrap_or_default());
+    let mut parts = text.splitn(3, ' ');
+    let [class, method, file] = [(); 3].map(|()| parts.next().unwrap_or_default());
     assert!(!names::function(class, method, file).is_empty());
-    SourceMap::parse(map).line(21);
 }

@@ -4,7 +4,7 @@
 //! of calls that have ended, and chains of those look sound. So the order is by what proves most, and a frame's
 //! instructions come before any guess.
 
-use profiler_unwind::Registers;
+use profiler_unwind::{Position, Registers};
 
 use super::arch::{self, InterpretedFrame, Link};
 use super::blob::{Place, Site};
@@ -81,7 +81,7 @@ impl Walk<'_, '_> {
             callers.extend(caller.popped(stack).filter(|_| site.is_exception_stub()));
             callers.push(caller);
         }
-        callers.retain(|caller| caller.sp >= link.sp);
+        callers.retain(|caller| caller.sp.wrapping_sub(link.sp) <= MAX_PUSHED.saturating_add(site.blob.frame_size));
         callers
     }
 
@@ -122,7 +122,8 @@ impl Walk<'_, '_> {
     /// The same as [`Self::is_sound`], for a guess. The frame pointer of an interpreted frame outlasts its compiled
     /// callees, so that frame must also have made its call with about this stack pointer.
     fn is_sound_guess(&mut self, callee: &Site, caller: Link) -> bool {
-        let is_interpreted = self.cursor(caller).is_some_and(|it| matches!(it.site.place, Place::Interpreter(_)));
+        let is_interpreted =
+            self.cursor(caller, Position::Return).is_some_and(|it| matches!(it.site.place, Place::Interpreter(_)));
         let calling_sp =
             if is_interpreted { self.interpreted(caller).and_then(|frame| frame.calling_sp) } else { None };
         calling_sp.is_none_or(|sp| sp.abs_diff(caller.sp) <= MAX_ADAPTED) && self.is_sound(callee, caller)
@@ -136,13 +137,14 @@ impl Walk<'_, '_> {
 
     /// Whether `link` can be the caller of the code at `callee`, and has callers itself.
     fn is_sound(&mut self, callee: &Site, mut link: Link) -> bool {
-        let (arch, stack, mut is_from_java) = (self.thread.arch, &self.thread.sample.stack, callee.is_java());
+        let (arch, stack, mut is_from_java) =
+            (self.thread.arch, &self.thread.sample.stack, callee.is_java() || callee.is_adapter());
         if !self.reader.layout.code_cache.contains(link.pc) {
-            let may_return = !is_from_java && !callee.is_adapter() && self.process.is_code(link.pc);
+            let may_return = !is_from_java && self.process.is_code(link.pc);
             return may_return && arch.may_follow_call(&self.reader.memory, link.pc);
         }
         for _ in 0..CHECKED_FRAMES {
-            let Some(Cursor { site, .. }) = self.cursor(link) else { return false };
+            let Some(Cursor { site, .. }) = self.cursor(link, Position::Return) else { return false };
             let follows_call = || *site.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
             let caller = match site.place {
                 // The entry of an intrinsic calls its stub with no frame of its own.

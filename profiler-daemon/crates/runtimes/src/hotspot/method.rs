@@ -15,8 +15,6 @@ use crate::perf::MAX_NAME;
 const HAS_LINE_TABLE: u64 = 1;
 /// Most lines take a byte each, and a method has at most 64 KiB of bytecodes.
 const MAX_LINE_TABLE: u64 = 16 * 1024;
-/// A longer source map is ignored.
-const MAX_SOURCE_MAP: usize = 64 * 1024;
 /// A symbol's first read takes this much, which is mostly all of it.
 const SHORT_SYMBOL: usize = 128;
 
@@ -36,7 +34,6 @@ pub struct MethodLayout {
     source_file_in_pool: Option<Field>,
     source_file_in_class: Option<Field>,
     class_name: Field,
-    source_map: Field,
     symbol_length: Field,
     symbol_body: u64,
 }
@@ -70,7 +67,6 @@ impl MethodLayout {
             source_file_in_pool: tables.field("ConstantPool::_source_file_name_index"),
             source_file_in_class: tables.field("InstanceKlass::_source_file_name_index"),
             class_name: tables.field("Klass::_name")?,
-            source_map: tables.field("InstanceKlass::_source_debug_extension")?,
             symbol_length: tables.field("Symbol::_length")?,
             symbol_body: tables.any_field(&["Symbol::_body", "Symbol::_body[0]"])?.offset,
         })
@@ -106,12 +102,6 @@ impl MethodLayout {
             None => memory.field(method.holder, self.source_file_in_class?)?,
         };
         self.constant(memory, method.pool, Some(index).filter(|&index| index != 0)?)
-    }
-
-    /// Its class's attribute `SourceDebugExtension`.
-    pub fn source_map(&self, memory: Memory<'_>, method: &RawMethod) -> Option<String> {
-        let address = memory.field(method.holder, self.source_map).filter(|&address| address != 0)?;
-        memory.long_c_string(address, MAX_SOURCE_MAP)
     }
 
     /// The index of each bytecode that starts a line, and that line, in the order of the bytecodes.

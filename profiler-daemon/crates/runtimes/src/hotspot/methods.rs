@@ -7,7 +7,6 @@ use profiler_model::{FrameKind, Line, Location};
 
 use super::method::{MethodLayout, RawMethod};
 use super::names;
-use super::source_map::SourceMap;
 use crate::jit::account::{Account, Charge};
 use crate::jit::lines::{LineFrames, frame};
 use crate::jit::memory::Memory;
@@ -24,9 +23,7 @@ pub struct JavaMethod {
 impl JavaMethod {
     pub fn read(layout: &MethodLayout, memory: Memory<'_>, raw: RawMethod, seen: Seen, account: &Account) -> Self {
         let file = layout.source_file(memory, &raw).unwrap_or_default();
-        let map = file.ends_with(".kt").then(|| layout.source_map(memory, &raw)).flatten();
-        let map = SourceMap::parse(&map.unwrap_or_default());
-        let lines = layout.lines(memory, &raw).into_iter().map(|(bci, line)| (bci.into(), map.line(line.into())));
+        let lines = layout.lines(memory, &raw).into_iter().map(|(bci, line)| (bci.into(), line.into()));
         let start_line = lines.clone().next().map_or(0, |(_, line)| line);
         let function = names::function(&raw.class, &raw.name, &file);
         let file = (!file.is_empty()).then(|| names::source_path(&raw.class, &file).into());

@@ -6,7 +6,7 @@
 //!
 //! | Job | Modules |
 //! | --- | --- |
-//! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream`, `source_map` |
+//! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream` |
 //! | Keep what was read, and check it | `reader`, `blob`, `methods` |
 //! | Unwind | `walk`, `leaf`, and the architecture's module, which draws the frames |
 //!
@@ -26,7 +26,6 @@ mod names;
 mod nmethod;
 mod perf_map;
 mod reader;
-mod source_map;
 mod stream;
 mod stubs;
 #[cfg(test)]

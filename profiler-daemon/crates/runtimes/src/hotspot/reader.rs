@@ -29,7 +29,8 @@ const SITE_BYTES: usize = 160;
 
 /// What has been read of one JVM.
 pub struct Known {
-    sites: Cache<u64, Arc<Site>>,
+    /// By address, and by whether that is a return address.
+    sites: Cache<(u64, bool), Arc<Site>>,
     /// By their starts. Sites keep them alive.
     blobs: BTreeMap<u64, Weak<Blob>>,
     methods: Cache<u64, Arc<JavaMethod>>,
@@ -157,9 +158,9 @@ impl Reader<'_> {
     }
 
     /// What the code cache has at `pc`.
-    pub fn site(&mut self, arch: &Arch, pc: u64) -> Option<Arc<Site>> {
+    pub fn site(&mut self, arch: &Arch, pc: u64, has_called: bool) -> Option<Arc<Site>> {
         if let Some(site) =
-            self.known.sites.get(&pc).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
+            self.known.sites.get(&(pc, has_called)).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
         {
             return Some(site);
         }
@@ -170,7 +171,7 @@ impl Reader<'_> {
                 let codelet = if is_boundary { Codelet::Boundary } else { Codelet::Inside };
                 (Place::Interpreter(codelet), Some([].into()))
             }
-            Content::Compiled(nmethod) => self.in_nmethod(arch, &blob, nmethod, pc),
+            Content::Compiled(nmethod) => self.in_nmethod(arch, &blob, nmethod, pc, has_called),
             Content::NativeWrapper(method) => (Place::NativeWrapper, self.entry_of(*method)),
             Content::Stubs { name, entries } => {
                 let (place, name) = self.in_stubs(arch, name, entries, pc);
@@ -181,7 +182,7 @@ impl Reader<'_> {
         let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
         let (follows_call, steps, rules) = Default::default();
         let site = Arc::new(Site { blob, place, frames, follows_call, steps, rules, _charge });
-        self.known.sites.insert(pc, site.clone());
+        self.known.sites.insert((pc, has_called), site.clone());
         Some(site)
     }
 
@@ -197,11 +198,13 @@ impl Reader<'_> {
         blob: &Blob,
         nmethod: &Nmethod,
         pc: u64,
+        has_called: bool,
     ) -> (Place, Option<Arc<[Arc<Location>]>>) {
         if nmethod.is_deopt_handler(pc) {
             return (Place::DeoptHandler(nmethod.original_pc_offset), self.entry_of(nmethod.method));
         }
-        match nmethod.pc_desc_from(pc) {
+        // A `PcDesc` is of the code that ends at its address.
+        match nmethod.pc_desc_from(pc.saturating_add((!has_called).into())) {
             Some((at, scope)) if at == pc => {
                 let scopes = self.frames.nmethod.scopes(self.memory, nmethod, scope);
                 let frame = |(method, bci): (u64, u16)| Some(self.method(method)?.frames.at(bci.into()).clone());
@@ -210,7 +213,7 @@ impl Reader<'_> {
             Some((at, _)) if pc >= blob.frame_complete => {
                 let has_pc_desc = |pc| nmethod.pc_desc_from(pc).is_some_and(|(at, _)| at == pc);
                 let at = arch.first_on_path(&self.memory, pc, &has_pc_desc).unwrap_or(at);
-                (Place::Compiled, self.site(arch, at).and_then(|next| next.frames.clone()))
+                (Place::Compiled, self.site(arch, at, true).and_then(|next| next.frames.clone()))
             }
             _ => (Place::Compiled, self.entry_of(nmethod.method)),
         }

@@ -59,7 +59,7 @@ impl Walk<'_, '_> {
         let mut callee =
             if position == Position::Interrupted { Callee::None(registers) } else { Callee::Native(registers) };
         while self.reader.layout.code_cache.contains(link.pc) {
-            let Some(cursor) = self.cursor(link).filter(|cursor| self.fits(cursor, callee)) else {
+            let Some(cursor) = self.cursor(link, callee.position()).filter(|cursor| self.fits(cursor, callee)) else {
                 self.push(link, callee, None);
                 return JitExit::Stuck;
             };
@@ -76,13 +76,13 @@ impl Walk<'_, '_> {
     }
 
     /// The frame that has these registers. One that waits to be deoptimized gets the address that it had before.
-    pub fn cursor(&mut self, mut link: Link) -> Option<Cursor> {
-        let mut site = self.reader.site(self.thread.arch, link.pc)?;
+    pub fn cursor(&mut self, mut link: Link, position: Position) -> Option<Cursor> {
+        let mut site = self.reader.site(self.thread.arch, link.pc, position == Position::Return)?;
         if let Place::DeoptHandler(offset) = site.place
             && let Some(pc) = self.thread.sample.stack.word(link.sp.wrapping_add(offset))
             && site.blob.addresses.contains(&pc)
         {
-            (link.pc, site) = (pc, self.reader.site(self.thread.arch, pc)?);
+            (link.pc, site) = (pc, self.reader.site(self.thread.arch, pc, true)?);
         }
         Some(Cursor { link, site })
     }

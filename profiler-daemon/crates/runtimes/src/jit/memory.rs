@@ -92,15 +92,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn c_string(self, address: u64) -> Option<String> {
-        self.long_c_string(address, MAX_C_STRING)
-    }
-
-    /// It is `None` if the string has not ended within `limit` bytes, or a page more.
-    pub fn long_c_string(self, address: u64, limit: usize) -> Option<String> {
-        let mut bytes = Vec::new();
-        while bytes.len() < limit && !bytes.contains(&0) {
-            bytes.extend(self.at_most(address.checked_add(bytes.len() as u64)?, limit.min(PAGE as usize))?);
-        }
+        let bytes = self.at_most(address, MAX_C_STRING)?;
         Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned())
     }
 }
