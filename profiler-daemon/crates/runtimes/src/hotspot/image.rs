@@ -10,7 +10,7 @@ const FIELDS: &str = "CodeBlob::_name CodeBlob::_size CodeBlob::_frame_size Code
     nmethod::_scopes_data_offset nmethod::_metadata_offset nmethod::_stub_offset nmethod::_deoptimize_offset \
     nmethod::_deoptimize_mh_offset nmethod::_orig_pc_offset CodeHeap::_log2_segment_size CodeHeap::_segmap \
     Method::_constMethod ConstMethod::_constMethod_size ConstMethod::_flags ConstMethod::_code_size ConstMethod::_constants \
-    ConstMethod::_name_index ConstMethod::_signature_index ConstantPool::_pool_holder Klass::_name \
+    ConstMethod::_name_index ConstMethod::_signature_index ConstantPool::_pool_holder Klass::_name Klass::_class_loader_data \
     InstanceKlass::_source_file_name_index StubQueue::_stub_buffer \
     StubQueue::_queue_end InterpreterCodelet::_size InterpreterCodelet::_description";
 const OBJECT: u64 = 256;

@@ -34,6 +34,7 @@ pub struct MethodLayout {
     source_file_in_pool: Option<Field>,
     source_file_in_class: Option<Field>,
     class_name: Field,
+    class_loader: Field,
     symbol_length: Field,
     symbol_body: u64,
 }
@@ -66,6 +67,7 @@ impl MethodLayout {
             pool_holder: tables.field("ConstantPool::_pool_holder")?,
             source_file_in_pool: tables.field("ConstantPool::_source_file_name_index"),
             source_file_in_class: tables.field("InstanceKlass::_source_file_name_index"),
+            class_loader: tables.any_field(&["Klass::_class_loader_data", "InstanceKlass::_class_loader_data"])?,
             class_name: tables.field("Klass::_name")?,
             symbol_length: tables.field("Symbol::_length")?,
             symbol_body: tables.any_field(&["Symbol::_body", "Symbol::_body[0]"])?.offset,
@@ -88,6 +90,16 @@ impl MethodLayout {
             signature_index: self.signature_index.of(&header)?,
             line_table_size: if self.flags.of(&header)? & HAS_LINE_TABLE == 0 { 0 } else { rest.min(MAX_LINE_TABLE) },
         })
+    }
+
+    /// Whether the `Method` at `address` still has the `ConstMethod` that was read.
+    pub fn has_same_body(&self, memory: Memory<'_>, address: u64, method: &RawMethod) -> bool {
+        memory.field(address, self.const_method) == method.bytecodes.start.checked_sub(self.const_method_size as u64)
+    }
+
+    /// The `ClassLoaderData` of its class. All classes that have the same one are unloaded at once.
+    pub fn loader(&self, memory: Memory<'_>, method: &RawMethod) -> Option<u64> {
+        memory.field(method.holder, self.class_loader)
     }
 
     /// Such as `(ILjava/lang/String;)V`.

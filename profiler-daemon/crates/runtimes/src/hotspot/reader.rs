@@ -10,20 +10,15 @@ use profiler_unwind::Arch;
 
 use super::blob::{Blob, Content, Place, Site};
 use super::layout::{FrameLayout, Layout};
-use super::methods::JavaMethod;
+use super::methods::{Context, JavaMethod, Methods};
 use super::nmethod::Nmethod;
 use super::stubs::Codelet;
-use crate::jit::account::Account;
+use crate::jit::account::{AGE_NANOS, Account};
 use crate::jit::memory::Memory;
-use crate::jit::proof::{Replacements, Seen};
+use crate::jit::proof::{MAX_WATCHED, Replacements, Seen};
 
 /// The [`Account`] is the tighter bound.
 const MAX_SITES: usize = 32 * 1024;
-const MAX_METHODS: usize = 16 * 1024;
-/// What no sample has needed for twice this long is forgotten.
-const AGE_NANOS: u64 = 300_000_000_000;
-/// So many of the blobs, and of the methods, that were new to one job are looked at again by the next.
-const MAX_WATCHED: usize = 64;
 /// About what a site takes besides its frames, with its entry in the cache.
 const SITE_BYTES: usize = 160;
 
@@ -33,9 +28,8 @@ pub struct Known {
     sites: Cache<(u64, bool), Arc<Site>>,
     /// By their starts. Sites keep them alive.
     blobs: BTreeMap<u64, Weak<Blob>>,
-    methods: Cache<u64, Arc<JavaMethod>>,
+    methods: Methods,
     new_blobs: Vec<Arc<Blob>>,
-    new_methods: Vec<u64>,
     replacements: Replacements,
     account: Account,
     aged_at: u64,
@@ -43,9 +37,9 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let (sites, methods) = (Cache::new("jvm-sites", MAX_SITES), Cache::new("jvm-methods", MAX_METHODS));
-        let (blobs, new_blobs, new_methods, replacements) = Default::default();
-        Self { sites, blobs, methods, new_blobs, new_methods, replacements, account: Account::new(), aged_at: 0 }
+        let sites = Cache::new("jvm-sites", MAX_SITES);
+        let (blobs, methods, new_blobs, replacements) = Default::default();
+        Self { sites, blobs, methods, new_blobs, replacements, account: Account::new(), aged_at: 0 }
     }
 }
 
@@ -73,12 +67,10 @@ impl Reader<'_> {
         for blob in std::mem::take(&mut self.known.new_blobs) {
             self.is_current(&blob);
         }
-        for method in std::mem::take(&mut self.known.new_methods) {
+        for method in self.known.methods.take_new() {
             self.method(method);
         }
-        if self.now.saturating_sub(self.known.aged_at) > AGE_NANOS {
-            self.known.age(self.now);
-        }
+        self.make_room();
     }
 
     /// Whether what was `seen` may be taken to have held at `time`.
@@ -87,7 +79,7 @@ impl Reader<'_> {
     }
 
     fn make_room(&mut self) {
-        if self.known.account.is_overdrawn() {
+        if self.known.account.is_overdrawn() || self.now.saturating_sub(self.known.aged_at) > AGE_NANOS {
             self.known.age(self.now);
         }
     }
@@ -128,33 +120,11 @@ impl Reader<'_> {
 
     /// The `Method` at `address`.
     pub fn method(&mut self, address: u64) -> Option<Arc<JavaMethod>> {
-        let old = self.known.methods.get(&address);
-        if old.as_ref().is_some_and(|old| old.seen.last() == self.now) {
-            return old;
-        }
-        let raw = self.layout.method.read(self.memory, address);
-        match old {
-            Some(old) if Some(&old.raw) == raw.as_ref() => {
-                old.seen.again(self.now);
-                return Some(old);
-            }
-            Some(old) if raw.is_none() && self.memory.is_gone() => return Some(old),
-            Some(old) => {
-                self.known.replacements.note(&old.seen, self.now);
-                self.known.methods.remove(&address);
-            }
-            None => {}
-        }
-        let raw = raw?;
-        self.make_room();
-        let known = &mut *self.known;
-        let method = JavaMethod::read(&self.layout.method, self.memory, raw, Seen::new(self.now), &known.account);
-        let method = Arc::new(method);
-        known.methods.insert(address, method.clone());
-        if known.new_methods.len() < MAX_WATCHED {
-            known.new_methods.push(address);
-        }
-        Some(method)
+        let Known { methods, replacements, account, .. } = &mut *self.known;
+        methods.get(
+            &mut Context { layout: &self.layout.method, memory: self.memory, now: self.now, replacements, account },
+            address,
+        )
     }
 
     /// What the code cache has at `pc`.

@@ -12,6 +12,9 @@ const MAX_BYTES_IN_ALL: usize = 64 << 20;
 /// However many there are, each may take this much.
 const FAIR_BYTES: usize = 512 << 10;
 
+/// What no sample has needed for twice this long is forgotten.
+pub const AGE_NANOS: u64 = 300_000_000_000;
+
 pub static BYTES: LazyLock<IntGauge> =
     LazyLock::new(|| metrics::gauge("runtime_cache_bytes", "Memory of what was read of runtimes' code and methods."));
 static ACCOUNTS: AtomicUsize = AtomicUsize::new(0);

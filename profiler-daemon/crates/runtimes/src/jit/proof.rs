@@ -10,6 +10,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// So many of the things of one kind that were new to a job are looked at again by the next.
+pub const MAX_WATCHED: usize = 64;
 /// How long a replacement is remembered.
 const MEMORY_NANOS: u64 = 60_000_000_000;
 /// The quickest replacement that was seen may not be the quickest there is.

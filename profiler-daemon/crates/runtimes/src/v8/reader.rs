@@ -11,15 +11,12 @@ use super::arch::FrameState;
 use super::code::{self, Code, Content};
 use super::functions::Functions;
 use super::heap::Heap;
-use crate::jit::account::Charge;
+use crate::jit::account::{AGE_NANOS, Charge};
+use crate::jit::proof::MAX_WATCHED;
 use crate::plugin::ProcessReader;
 
 /// The [`Account`](crate::jit::account::Account) is the tighter bound.
 const MAX_SITES: usize = 32 * 1024;
-/// What no sample has needed for twice this long is forgotten.
-const AGE_NANOS: u64 = 300_000_000_000;
-/// So many of the objects that were new to one job are looked at again by the next.
-const MAX_WATCHED: usize = 64;
 /// About what a site takes, and each of its frames.
 const SITE_BYTES: usize = 140;
 
