@@ -53,6 +53,7 @@ profiler_fuzz::target! {
     ]),
     fuzz::v8_memory => vec![fuzz::v8_example()],
     fuzz::v8_exits => vec![exit()],
+    fuzz::wasm_names => texts(&["\0asm\x01\0\0\0\x07\x05\x01\x01a\0\x02\0\x0f\x04name\0\x02\x01x\x01\x04\x01\x02\x01c"]),
     fuzz::python_offsets => debug_offsets(),
     fuzz::python_definitions => definitions(),
     fuzz::python_lines => made_by(LINE_TABLE),

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use profiler_common::wait::source;
-use profiler_model::{
-    DumpedThread, FrameKind, Location, Outcome, ProcessInfo, Stack, ThreadDump, ThreadState, Truncation,
-};
+use profiler_model::{DumpedThread, Location, Outcome, ProcessInfo, Stack, ThreadDump, ThreadState, Truncation};
 
 use super::batch::Batch;
 use super::resolve::{Resolver, Unwound};
@@ -86,7 +84,7 @@ impl UnnamedDump {
     /// The dump, given the stack of each of the batch's counts.
     pub fn named(self, process: Arc<ProcessInfo>, stacks: &[Stack]) -> ThreadDump {
         let outcomes: Vec<_> = self.batch.counts().map(|(count, _)| count.outcome).collect();
-        let unsampled: Stack = [Arc::new(Location::named(FrameKind::Marker, Truncation::Timeout.marker()))].into();
+        let unsampled: Stack = [Arc::new(Location::of_truncation(Truncation::Timeout))].into();
         let threads = self.threads.into_iter().map(|(tid, thread)| {
             let (state, outcome, stack) = match thread.stack {
                 Some((state, count)) => (state, outcomes[count as usize], stacks[count as usize].clone()),

@@ -66,11 +66,10 @@ impl Resolver {
     /// `files` are asked to keep open the files that frames are in.
     pub fn new(files: Arc<Files>) -> Self {
         LazyLock::force(&TRUNCATIONS);
-        let marker = |name: String| Arc::new(Location::named(FrameKind::Marker, name));
         Self {
             files,
-            truncated: Truncation::ALL.map(|reason| marker(reason.marker())),
-            gap: marker("[gap]".into()),
+            truncated: Truncation::ALL.map(|reason| Arc::new(Location::of_truncation(reason))),
+            gap: Arc::new(Location::named(FrameKind::Marker, "[gap]")),
             unknown: Arc::new(Location::named(FrameKind::Native, "[unknown]")),
             unreadable: Cache::new("unreadable-frames", 4096),
             stack: Vec::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use profiler_common::Fault;
 use profiler_common::oom::role;
-use profiler_model::{CrashReport, FrameKind, Location, OomKill, Outcome, ProcessInfo, Truncation};
+use profiler_model::{CrashReport, Location, OomKill, Outcome, ProcessInfo, Truncation};
 use profiler_support::clock::monotonic_nanos;
 
 use super::oom;
@@ -63,7 +63,7 @@ impl Kills {
         };
         self.0.extract_if(move |_, parts| is_whole(parts) || parts.due <= now).filter_map(|(_, mut parts)| {
             let report = CrashReport { oom: Some(Box::new(parts.kill?.0)), ..parts.report? };
-            let untaken = Arc::new(Location::named(FrameKind::Marker, Truncation::Timeout.marker()));
+            let untaken = Arc::new(Location::of_truncation(Truncation::Timeout));
             let stack = parts.stack.unwrap_or_else(|| vec![parts.batch.named_frame(&untaken)]);
             Some(Unnamed { batch: parts.batch, allocator: parts.allocator, stack, report })
         })

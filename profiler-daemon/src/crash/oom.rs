@@ -3,6 +3,8 @@
 use profiler_common::oom::{Kill, MemoryCgroup};
 use profiler_model::{MemoryLimit, OomKill};
 
+use crate::process::task_name;
+
 /// A charge that fails is for a few pages, but others may have been freed since. So a cgroup with this many pages left,
 /// plus a hundredth of its limit, still counts as full.
 const SLACK_PAGES: u64 = 512;
@@ -32,10 +34,7 @@ pub fn describe(kill: &Kill) -> OomKill {
 
 /// The path of the first, given its ancestors after it.
 fn path(cgroups: &[MemoryCgroup]) -> String {
-    let name = |it: &MemoryCgroup| {
-        String::from_utf8_lossy(it.name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
-    };
-    format!("/{}", cgroups.iter().rev().map(name).collect::<Vec<_>>().join("/"))
+    format!("/{}", cgroups.iter().rev().map(|it| task_name(&it.name)).collect::<Vec<_>>().join("/"))
 }
 
 #[cfg(test)]

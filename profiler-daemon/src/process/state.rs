@@ -24,8 +24,8 @@ static BOOT: LazyLock<u64> = LazyLock::new(|| {
     digest.first_chunk().map_or(0, |start| u64::from_le_bytes(*start))
 });
 
-/// A task's name as the kernel keeps it.
-pub fn task_name(name: &[u8; 16]) -> String {
+/// A name as the kernel keeps it for a task or a cgroup.
+pub fn task_name(name: &[u8]) -> String {
     String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::outcome::Truncation;
 use super::thread_state::ThreadState;
 
 /// What kind of code a frame ran.
@@ -119,6 +120,11 @@ impl Location {
     /// A frame that has nothing but a name.
     pub fn named(kind: FrameKind, name: impl Into<Arc<str>>) -> Self {
         Self { kind, module: None, offset: 0, lines: vec![Line::bare(name)] }
+    }
+
+    /// The frame at the root of a stack that is cut.
+    pub fn of_truncation(reason: Truncation) -> Self {
+        Self::named(FrameKind::Marker, format!("[truncated: {}]", reason.as_str()))
     }
 
     /// The frame in which an off-CPU stack ends, such as `[sleeping]`.

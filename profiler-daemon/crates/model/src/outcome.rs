@@ -79,11 +79,6 @@ impl Truncation {
         Self::ALL.into_iter().find(|reason| reason.as_str() == name)
     }
 
-    /// The frame at the root of a stack that it cuts.
-    pub fn marker(self) -> String {
-        format!("[truncated: {}]", self.as_str())
-    }
-
     /// Whether another snapshot of the same stack may do better, since the daemon has learned from this one.
     pub fn may_pass(self) -> bool {
         matches!(self, Self::Budget | Self::Snapshot | Self::UnknownCode | Self::Timeout | Self::InterpreterUndetected)

@@ -12,7 +12,7 @@ const ADVICE: [(&[&str], &str); 8] = [
     (&["libcoreclr.so", "libclrjit.so"], ".NET frames have no names: set DOTNET_PerfMapEnabled=1"),
     (
         &["node", "libnode.so"],
-        "WebAssembly, and JavaScript in a version of V8 that profilerd can't read, are named only by the perf map of node --perf-basic-prof --interpreted-frames-native-stack",
+        "JavaScript or WebAssembly frames have no names: profilerd can't read this version of V8, but takes the perf map of node --perf-basic-prof --interpreted-frames-native-stack",
     ),
     (&["deno"], "JavaScript frames have no names: start deno with --v8-flags=--perf-basic-prof"),
     (

@@ -3,7 +3,7 @@
 use super::{HOST, record, shapes, with_addon};
 use crate::support::{Folded, PROFILERD, PROGRAMS, Sandbox, Stack, wait_until};
 
-const SHAPES: &str = "0.3 inlined callback closures construct native deep regexp worker";
+const SHAPES: &str = "0.3 inlined callback closures construct native deep regexp webAssembly worker";
 const TO_LEAF: [&str; 2] = ["middle", "leaf"];
 const BITS: usize = 10;
 
@@ -23,6 +23,9 @@ pub fn check_shapes(node: &str, flags: &str) {
     assert_shape("construct", &|stack| stack.has(&["Thing", "middle"]));
     assert_shape("native", &|stack| stack.runs_through(&["native", "call_back", "napi_call_function", "middle"]));
     assert_shape("deep", &|stack| stack.frames.iter().filter(|frame| *frame == "recurse").count() == 2001);
+    assert_shape("webAssembly", &|stack| {
+        stack.runs_through(&["webAssembly", "run_[j]", "imported"]) && !stack.has(&["[jit]"])
+    });
     leaves.with("work").assert_share(0.99, |stack| stack.has(&["work", "main", "inlined", "middle", "leaf"]));
     stacks.with("[regexp]").assert_share(0.99, |stack| stack.runs_through(&["node::Start", "main", "regexp"]));
 }
@@ -77,18 +80,6 @@ fn interpreted_and_inlined_functions_have_their_lines() {
 #[test]
 fn no_name_is_stale() {
     check_churn(HOST);
-}
-
-#[test]
-fn webassembly_is_passed_through_and_is_named_by_a_perf_map() {
-    let (sandbox, flag) = (Sandbox::new(), "--perf-basic-prof");
-    let [plain, mapped] = ["", flag].map(|flags| record(&sandbox, "499", &shapes(HOST, flags, "0.4 webAssembly")));
-    sandbox.shell("rm /tmp/perf-$(cat pid).map");
-    assert!(plain.stderr.contains(flag) && !mapped.stderr.contains(flag));
-    for (recording, name) in [(plain, "[jit]"), (mapped, "wasm-function[1]")] {
-        let chain = ["node::Start", "webAssembly", name, "imported", "middle"];
-        recording.stacks.with("leaf").assert_share(0.99, |stack| stack.runs_through(&chain));
-    }
 }
 
 #[test]

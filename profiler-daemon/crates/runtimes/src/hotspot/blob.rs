@@ -98,12 +98,15 @@ pub enum Place {
     Stub,
 }
 
+/// Innermost first.
+pub type Frames = Arc<[Arc<Location>]>;
+
 /// One address in the code cache.
 pub struct Site {
     pub blob: Arc<Blob>,
     pub place: Place,
-    /// Innermost first. It is `None` if they could not be read, and empty in the interpreter.
-    pub frames: Option<Arc<[Arc<Location>]>>,
+    /// It is `None` if they could not be read, and empty in the interpreter.
+    pub frames: Option<Frames>,
     /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
     /// What its next instructions do to the stack, likewise.

@@ -155,8 +155,18 @@ impl NmethodLayout {
 }
 
 impl Nmethod {
+    /// The scope of the `PcDesc` at just this address.
+    pub fn scope_at(&self, pc: u64) -> Option<u32> {
+        self.pc_desc_from(pc).filter(|(at, _)| *at == pc).map(|(_, scope)| scope)
+    }
+
+    /// The address of the next `PcDesc`.
+    pub fn pc_desc_after(&self, pc: u64) -> Option<u64> {
+        Some(self.pc_desc_from(pc.checked_add(1)?)?.0)
+    }
+
     /// The address and the scope of the first `PcDesc` at or after `pc`.
-    pub fn pc_desc_from(&self, pc: u64) -> Option<(u64, u32)> {
+    fn pc_desc_from(&self, pc: u64) -> Option<(u64, u32)> {
         let offset = pc.checked_sub(self.code)?;
         let &(found, scope) = self.pc_descs.get(self.pc_descs.partition_point(|(at, _)| u64::from(*at) < offset))?;
         Some((self.code.checked_add(found.into())?, scope))

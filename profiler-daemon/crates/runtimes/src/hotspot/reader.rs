@@ -8,7 +8,7 @@ use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 use profiler_unwind::Arch;
 
-use super::blob::{Blob, Content, Place, Site};
+use super::blob::{Blob, Content, Frames, Place, Site};
 use super::layout::{FrameLayout, Layout};
 use super::methods::{Context, JavaMethod, Methods};
 use super::nmethod::Nmethod;
@@ -129,9 +129,7 @@ impl Reader<'_> {
 
     /// What the code cache has at `pc`.
     pub fn site(&mut self, arch: &Arch, pc: u64, has_called: bool) -> Option<Arc<Site>> {
-        if let Some(site) =
-            self.known.sites.get(&(pc, has_called)).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
-        {
+        if let Some(site) = self.known_site(pc, has_called) {
             return Some(site);
         }
         let blob = self.blob(pc)?;
@@ -141,52 +139,56 @@ impl Reader<'_> {
                 let codelet = if is_boundary { Codelet::Boundary } else { Codelet::Inside };
                 (Place::Interpreter(codelet), Some([].into()))
             }
-            Content::Compiled(nmethod) => self.in_nmethod(arch, &blob, nmethod, pc, has_called),
+            Content::Compiled(nmethod) if nmethod.is_deopt_handler(pc) => {
+                (Place::DeoptHandler(nmethod.original_pc_offset), self.entry_of(nmethod.method))
+            }
+            // A `PcDesc` is of the code that ends at its address.
+            Content::Compiled(nmethod) if has_called && nmethod.scope_at(pc).is_some() => {
+                return Some(self.call_site(&blob, nmethod, pc));
+            }
+            Content::Compiled(nmethod) => (Place::Compiled, self.between_calls(arch, &blob, nmethod, pc)),
             Content::NativeWrapper(method) => (Place::NativeWrapper, self.entry_of(*method)),
             Content::Stubs { name, entries } => {
                 let (place, name) = self.in_stubs(arch, name, entries, pc);
                 (place, Some([Arc::new(Location::named(FrameKind::Jit, name))].into()))
             }
         };
+        Some(self.add_site((pc, has_called), blob, place, frames))
+    }
+
+    fn known_site(&mut self, pc: u64, has_called: bool) -> Option<Arc<Site>> {
+        self.known.sites.get(&(pc, has_called)).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
+    }
+
+    fn add_site(&mut self, key: (u64, bool), blob: Arc<Blob>, place: Place, frames: Option<Frames>) -> Arc<Site> {
         self.make_room();
         let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
         let (follows_call, steps, rules) = Default::default();
         let site = Arc::new(Site { blob, place, frames, follows_call, steps, rules, _charge });
-        self.known.sites.insert((pc, has_called), site.clone());
-        Some(site)
+        self.known.sites.insert(key, site.clone());
+        site
     }
 
-    fn entry_of(&mut self, method: u64) -> Option<Arc<[Arc<Location>]>> {
+    fn entry_of(&mut self, method: u64) -> Option<Frames> {
         Some([self.method(method)?.frames.entry.clone()].into())
     }
 
-    /// An address that has no `PcDesc` takes the scopes of the next one that the code comes to. Where a return comes
-    /// first, that is the next one in memory.
-    fn in_nmethod(
-        &mut self,
-        arch: &Arch,
-        blob: &Blob,
-        nmethod: &Nmethod,
-        pc: u64,
-        has_called: bool,
-    ) -> (Place, Option<Arc<[Arc<Location>]>>) {
-        if nmethod.is_deopt_handler(pc) {
-            return (Place::DeoptHandler(nmethod.original_pc_offset), self.entry_of(nmethod.method));
-        }
-        // A `PcDesc` is of the code that ends at its address.
-        match nmethod.pc_desc_from(pc.saturating_add((!has_called).into())) {
-            Some((at, scope)) if at == pc => {
-                let scopes = self.frames.nmethod.scopes(self.memory, nmethod, scope);
-                let frame = |(method, bci): (u64, u16)| Some(self.method(method)?.frames.at(bci.into()).clone());
-                (Place::Call, scopes.and_then(|scopes| scopes.into_iter().map(frame).collect()))
-            }
-            Some((at, _)) if pc >= blob.frame_complete => {
-                let has_pc_desc = |pc| nmethod.pc_desc_from(pc).is_some_and(|(at, _)| at == pc);
-                let at = arch.first_on_path(&self.memory, pc, &has_pc_desc).unwrap_or(at);
-                (Place::Compiled, self.site(arch, at, true).and_then(|next| next.frames.clone()))
-            }
-            _ => (Place::Compiled, self.entry_of(nmethod.method)),
-        }
+    /// That of an address that has a `PcDesc`.
+    fn call_site(&mut self, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Arc<Site> {
+        let scopes = nmethod.scope_at(pc).and_then(|scope| self.frames.nmethod.scopes(self.memory, nmethod, scope));
+        let frame = |(method, bci): (u64, u16)| Some(self.method(method)?.frames.at(bci.into()).clone());
+        let frames = scopes.and_then(|scopes| scopes.into_iter().map(frame).collect());
+        self.add_site((pc, true), blob.clone(), Place::Call, frames)
+    }
+
+    /// Any other address takes the scopes of the next `PcDesc` that the code comes to. Where a return comes first, that is
+    /// the next one in memory.
+    fn between_calls(&mut self, arch: &Arch, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Option<Frames> {
+        let Some(next) = nmethod.pc_desc_after(pc).filter(|_| pc >= blob.frame_complete) else {
+            return self.entry_of(nmethod.method);
+        };
+        let at = arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some()).unwrap_or(next);
+        self.known_site(at, true).unwrap_or_else(|| self.call_site(blob, nmethod, at)).frames.clone()
     }
 
     /// Not every stub has a known entry point, so the nearest one gives its name only if it leads to `pc`.

@@ -64,7 +64,7 @@ impl Walk<'_, '_> {
                 return JitExit::Stuck;
             };
             match self.step(&cursor, callee) {
-                Ok((caller, _)) if caller.sp < link.sp + u64::from(matches!(callee, Callee::Java)) => {
+                Ok((caller, _)) if caller.sp < link.sp.saturating_add(matches!(callee, Callee::Java).into()) => {
                     return JitExit::Stuck;
                 }
                 Ok(next) if self.trace.frames.len() < MAX_FRAMES => (link, callee) = next,

@@ -86,6 +86,11 @@ impl<'a> Memory<'a> {
         self.field(address, Field::pointer(0))
     }
 
+    pub fn words<const N: usize>(self, address: u64) -> Option<[u64; N]> {
+        let mut words = [0; N];
+        self.0?.read_at(FileOffset(address), bytemuck::cast_slice_mut(&mut words[..])).ok().map(|()| words)
+    }
+
     /// The pointer at `index` in an array of them.
     pub fn element(self, array: u64, index: u64) -> Option<u64> {
         self.field(array, Field::pointer(index.checked_mul(8)?))

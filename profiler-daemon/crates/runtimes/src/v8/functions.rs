@@ -40,6 +40,7 @@ pub struct Functions {
     scripts: Cache<ScriptKey, Arc<Script>>,
     /// The function of each bytecode, as the last search of each script has found it.
     searched: HashMap<u64, u64>,
+    _searched_charge: Option<Charge>,
     next_search: u64,
     pub replacements: Replacements,
     pub account: Account,
@@ -48,8 +49,8 @@ pub struct Functions {
 impl Default for Functions {
     fn default() -> Self {
         let (bytecodes, scripts) = (Cache::new("v8-bytecodes", MAX_BYTECODES), Cache::new("v8-scripts", MAX_SCRIPTS));
-        let (searched, next_search, replacements) = Default::default();
-        Self { bytecodes, scripts, searched, next_search, replacements, account: Account::new() }
+        let (searched, _searched_charge, next_search, replacements) = Default::default();
+        Self { bytecodes, scripts, searched, _searched_charge, next_search, replacements, account: Account::new() }
     }
 }
 
@@ -58,7 +59,7 @@ impl Functions {
     pub fn age(&mut self) {
         self.bytecodes.age();
         self.scripts.age();
-        self.searched = HashMap::default();
+        (self.searched, self._searched_charge) = Default::default();
     }
 
     pub fn function(&mut self, heap: Heap<'_>, shared: Shared) -> Option<Function> {
@@ -118,6 +119,7 @@ impl Functions {
         self.next_search = now + functions.len() as u64 * REST_NANOS_PER_FUNCTION;
         self.searched =
             functions.into_iter().filter_map(|it| Some((Shared::read(heap, it)?.bytecode(heap)?, it))).collect();
+        self._searched_charge = Some(self.account.charge(size_of::<(u64, u64)>() * self.searched.capacity()));
         self.by_shared(heap, address, *self.searched.get(&address)?, now)
     }
 

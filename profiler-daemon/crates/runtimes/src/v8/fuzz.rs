@@ -15,6 +15,13 @@ pub fn v8_memory(input: &[u8]) {
     image.unwind(&Image::isolates(), &image.sample(0));
 }
 
+/// Takes the input for a module of WebAssembly.
+pub fn wasm_names(input: &[u8]) {
+    let image = Image { bytes: input.into(), now: 0 };
+    let names = super::wasm::names::read(Memory::of(&image), &(0..input.len() as u64));
+    assert!(names.iter().all(|(_, at)| at.end as usize <= input.len()));
+}
+
 /// Takes the input for code, its safepoints and its relocations at once.
 pub fn v8_exits(input: &[u8]) {
     let (image, length) = (Image { bytes: input.into(), now: 0 }, input.len() as u64);

@@ -63,8 +63,7 @@ impl Heap<'_> {
 
     /// An object's first words, with its map.
     pub fn words<const N: usize>(self, object: u64) -> Option<[u64; N]> {
-        let bytes = self.memory.bytes(Some(object).filter(|object| object & 3 == 1)? - 1, 8 * N)?;
-        Some(std::array::from_fn(|index| bytemuck::pod_read_unaligned(&bytes[8 * index..][..8])))
+        self.memory.words(Some(object).filter(|object| object & 3 == 1)? - 1)
     }
 
     pub fn element(self, array: u64, index: u64) -> Option<u64> {

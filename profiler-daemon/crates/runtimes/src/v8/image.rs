@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Isolates;
-use super::layout::{Layout, Types};
+use super::layout::{Layout, Types, WasmLayout};
 use super::positions::SourcePosition;
 use crate::jit::image::{CODE, Image, NATIVE, REGISTERS, STACK};
 
@@ -115,6 +115,14 @@ impl Image {
             is_shared_wrapped: false,
             position_flags: 0,
             bytecode_sizes: [1; 15].into(),
+            wasm: Some(WasmLayout {
+                module_object: 138,
+                instance_object: Some(140),
+                trusted_foreign: Some(139),
+                code_size: 24,
+                code_index: 44,
+                import_frame: 5,
+            }),
         };
         Isolates { layout: Arc::new(layout), state: Default::default() }
     }

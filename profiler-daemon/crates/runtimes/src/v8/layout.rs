@@ -25,6 +25,20 @@ pub struct Types {
     pub tables: [u64; 2],
 }
 
+/// What is not told by a trial, of the objects that lead to WebAssembly's code.
+#[derive(Clone)]
+pub struct WasmLayout {
+    /// Three instance types.
+    pub module_object: u64,
+    pub instance_object: Option<u64>,
+    pub trusted_foreign: Option<u64>,
+    /// Two offsets in a `WasmCode`.
+    pub code_size: u64,
+    pub code_index: u64,
+    /// The type of the frame by which it calls JavaScript.
+    pub import_frame: u64,
+}
+
 #[derive(Clone)]
 pub struct Layout {
     pub types: Types,
@@ -55,6 +69,8 @@ pub struct Layout {
     /// The bits of flags beside each offset in a table of positions. With none, the one flag is its sign.
     pub position_flags: u32,
     pub bytecode_sizes: Box<[u8]>,
+    /// `None` in a version whose `WasmCode` is not known.
+    pub wasm: Option<WasmLayout>,
 }
 
 impl Layout {
@@ -70,6 +86,16 @@ impl Layout {
         let code = get("type_Code__CODE_TYPE").filter(|_| VERSIONS.contains(&version))?;
         let bytes = get("type_ByteArray__BYTE_ARRAY_TYPE")?;
         let index = |name: &str| get(&format!("DeoptimizationData{name}Index"));
+        let wasm = |code_size, code_index| {
+            Some(WasmLayout {
+                module_object: get("type_WasmModuleObject__WASM_MODULE_OBJECT_TYPE")?,
+                instance_object: get("type_WasmInstanceObject__WASM_INSTANCE_OBJECT_TYPE"),
+                trusted_foreign: get("type_TrustedForeign__TRUSTED_FOREIGN_TYPE"),
+                code_size,
+                code_index,
+                import_frame: get("frametype_WasmToJsFrame")?,
+            })
+        };
         Some(Self {
             types: Types {
                 first_non_string: get("FirstNonstringType")?,
@@ -109,6 +135,12 @@ impl Layout {
             is_shared_wrapped: index("WrappedSharedFunctionInfo").is_some(),
             position_flags: if version >= (14, 0) { 2 } else { 0 },
             bytecode_sizes: bytecode_sizes(file).unwrap_or_default(),
+            wasm: match version {
+                (10, 2) => wasm(32, 48),
+                (11, 3) | (12, 4) => wasm(24, 44),
+                (13, 6) | (14, _) => wasm(32, 56),
+                _ => None,
+            },
         })
     }
 }

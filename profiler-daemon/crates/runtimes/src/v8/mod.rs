@@ -7,7 +7,7 @@
 //! | --- | --- |
 //! | Ignition, Sparkplug | The bytecode that its frame points to: see `functions` |
 //! | Maglev, TurboFan | The object that holds its address: see `code` and `optimized` |
-//! | WebAssembly | A perf map, if there is one. V8 keeps its names in C++ objects that it does not describe |
+//! | WebAssembly | The module that its frame's instance leads to: see `wasm` |
 
 mod code;
 mod exits;
@@ -26,6 +26,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod wasm;
 mod x86_64;
 
 use std::cell::RefCell;

@@ -24,7 +24,8 @@ impl SourcePosition {
     }
 }
 
-fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
+/// That is also the LEB128 of WebAssembly.
+pub fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
     let (digits, rest) = bytes.split_at(bytes.iter().position(|byte| byte & 0x80 == 0)? + 1);
     *bytes = rest;
     Some(digits.iter().rev().fold(0, |value, digit| value << 7 | u64::from(digit & 0x7f)))

@@ -11,6 +11,7 @@ use super::arch::FrameState;
 use super::code::{self, Code, Content};
 use super::functions::Functions;
 use super::heap::Heap;
+use super::wasm::Wasm;
 use crate::jit::account::{AGE_NANOS, Charge};
 use crate::jit::proof::MAX_WATCHED;
 use crate::plugin::ProcessReader;
@@ -26,9 +27,12 @@ pub static UNKNOWN: LazyLock<Arc<Location>> =
 /// Its code does not lead to its pattern.
 static REGEXP: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named(FrameKind::Jit, "[regexp]")));
 
+/// Code that only passes arguments on, as between JavaScript and WebAssembly.
+pub static WRAPPER: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named(FrameKind::Jit, "[wrapper]")));
+
 /// One address in V8's code.
 pub struct Site {
-    /// `None` in a builtin, and in WebAssembly.
+    /// `None` in a builtin, in WebAssembly, and in code that is gone.
     pub code: Option<Arc<Code>>,
     /// Innermost first. It is empty unless the address alone names them.
     pub frames: Box<[Arc<Location>]>,
@@ -44,6 +48,7 @@ pub struct Site {
 /// What has been read of one process, with all its isolates.
 pub struct Known {
     pub functions: Functions,
+    pub wasm: Wasm,
     /// By address, and by whether that is a return address.
     sites: Cache<(u64, bool), Arc<Site>>,
     /// By the start of their instructions. Sites keep them alive.
@@ -54,8 +59,8 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let (functions, codes, new_codes) = Default::default();
-        Self { functions, sites: Cache::new("v8-sites", MAX_SITES), codes, new_codes, aged_at: 0 }
+        let (functions, wasm, codes, new_codes) = Default::default();
+        Self { functions, wasm, sites: Cache::new("v8-sites", MAX_SITES), codes, new_codes, aged_at: 0 }
     }
 }
 
@@ -75,16 +80,18 @@ impl Reader<'_> {
         for code in std::mem::take(&mut self.known.new_codes) {
             self.code(code.instructions.start);
         }
-        if self.now.saturating_sub(self.known.aged_at) > AGE_NANOS {
-            self.age();
-        }
     }
 
-    fn age(&mut self) {
-        self.known.sites.age();
-        self.known.functions.age();
-        self.known.codes.retain(|_, code| code.strong_count() > 0);
-        self.known.aged_at = self.now;
+    /// Forgets what was not used lately, if that is due.
+    pub fn make_room(&mut self) {
+        let known = &mut *self.known;
+        if known.functions.account.is_overdrawn() || self.now.saturating_sub(known.aged_at) > AGE_NANOS {
+            known.sites.age();
+            known.functions.age();
+            known.wasm = Wasm::default();
+            known.codes.retain(|_, code| code.strong_count() > 0);
+            known.aged_at = self.now;
+        }
     }
 
     /// Whether the object is still there, or at least not known to be gone.
@@ -147,11 +154,15 @@ impl Reader<'_> {
                     .collect()
             }
             Some(Code { content: Content::RegExp, .. }) => [REGEXP.clone()].into(),
+            Some(Code { content: Content::Other, .. }) => [WRAPPER.clone()].into(),
+            // It was in the code space, and has been freed since. Or there is no telling any more.
+            None if self.process.is_generated(pc)
+                && (!self.outside.contains(&(pc >> 12)) || self.heap.memory.is_gone()) =>
+            {
+                [UNKNOWN.clone()].into()
+            }
             _ => [].into(),
         };
-        if self.known.functions.account.is_overdrawn() {
-            self.age();
-        }
         let _charge = self.known.functions.account.charge(SITE_BYTES * (frames.len() + 1));
         let (is_interpreter, follows_call, state) = Default::default();
         let site = Arc::new(Site { code, frames, is_interpreter, follows_call, state, _charge });

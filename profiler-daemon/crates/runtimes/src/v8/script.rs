@@ -46,6 +46,10 @@ pub struct Script {
 
 impl Script {
     pub fn read(heap: Heap<'_>, script: u64, key: &ScriptKey, account: &Account) -> Option<Self> {
+        // One piece of code may have inlined the functions of any number of scripts.
+        if account.is_overdrawn() {
+            return None;
+        }
         let first_line = i64::from(smi(heap.word(script, LINE_OFFSET)?)?) + 1;
         let (mut line_ends, mut length, mut last) = (Vec::new(), 0, 0);
         for run in heap.characters(heap.word(script, SOURCE)?).unwrap_or_default() {

@@ -8,9 +8,9 @@ use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 use super::arch::{self, BYTECODE, BYTECODE_OFFSET, BytecodeFrame, FP, FrameState};
 use super::code::Content;
 use super::function::Shared;
-use super::functions::Bytecode;
+use super::functions::{Bytecode, Functions};
 use super::heap::smi;
-use super::reader::{Reader, Site, UNKNOWN};
+use super::reader::{Reader, Site, UNKNOWN, WRAPPER};
 use crate::jit::proof::Seen;
 
 /// The frames above an unknown function whose scripts are searched for it.
@@ -42,6 +42,7 @@ fn prologue_end(site: &Site) -> Option<u64> {
 
 impl Step<'_, '_> {
     pub fn run(&mut self) -> JitExit {
+        self.reader.make_room();
         let (pc, sp, has_called) = (self.registers.pc(), self.registers.sp(), self.position != Position::Interrupted);
         let (site, fp) = (self.reader.site(pc, has_called), self.registers.get(FP).unwrap_or(0));
         let frameless = match if has_called { Leaf::Built } else { self.leaf(&site, fp) } {
@@ -95,7 +96,11 @@ impl Step<'_, '_> {
             }
         }
         // The builtin that makes a baseline frame returns with it in place, and all paths may have ended in a `switch`.
-        if is_in_prologue || site.code.is_some() || arch::is_stub_frame(fp, stack) { Leaf::Built } else { Leaf::Lost }
+        if is_in_prologue || site.code.is_some() || arch::stub_frame(fp, stack).is_some() {
+            Leaf::Built
+        } else {
+            Leaf::Lost
+        }
     }
 
     /// The site of a word, if that is a return address.
@@ -134,11 +139,30 @@ impl Step<'_, '_> {
                 let offset = offset.and_then(|offset| offset.checked_sub(self.reader.heap.layout.bytecode_start - 1));
                 self.push_bytecode(fp, &frame, offset.and_then(|offset| offset.try_into().ok()));
             }
+            _ if !site.frames.is_empty() => self.push_named(&site.frames),
             _ => {
-                self.trace.has_generated_code |= self.reader.process.is_generated(pc);
-                self.trace.frames.push(Frame::new(pc, sp, self.position));
+                let is_generated = self.reader.process.is_generated(pc);
+                match is_generated.then(|| self.wasm_name(fp)).flatten() {
+                    Some(name) => self.push_named([&name]),
+                    None => {
+                        self.trace.has_generated_code |= is_generated;
+                        self.trace.frames.push(Frame::new(pc, sp, self.position));
+                    }
+                }
             }
         }
+    }
+
+    fn wasm_name(&mut self, fp: Option<u64>) -> Option<Arc<Location>> {
+        let (Reader { heap, known, now, .. }, stack) = (&mut *self.reader, &self.thread.sample.stack);
+        let frame = fp.filter(|&fp| fp > self.registers.sp()).and_then(|fp| arch::stub_frame(fp, stack));
+        if frame.is_some_and(|(kind, _)| heap.layout.wasm.as_ref().is_some_and(|wasm| kind == wasm.import_frame)) {
+            return Some(WRAPPER.clone());
+        }
+        let address = Frame::new(self.registers.pc(), 0, self.position).address();
+        let Functions { replacements, account, .. } = &mut known.functions;
+        let function = known.wasm.function(*heap, (address, frame.map(|(_, it)| it)), (replacements, account), *now)?;
+        Some(if self.held(&function.seen) { &function.frame } else { &*UNKNOWN }.clone())
     }
 
     fn held(&self, seen: &Seen) -> bool {

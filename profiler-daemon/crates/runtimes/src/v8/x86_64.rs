@@ -126,9 +126,10 @@ impl BytecodeFrame {
     }
 }
 
-/// Whether the frame at `fp` is a stub's.
-pub fn is_stub_frame(fp: u64, stack: &Snapshot) -> bool {
-    stack.word(fp.wrapping_sub(8)).is_some_and(|marker| marker < 256 && marker & 1 == 0)
+/// The type of the frame at `fp` if it is a stub's or WebAssembly's, and the word in which the latter has its instance.
+pub fn stub_frame(fp: u64, stack: &Snapshot) -> Option<(u64, u64)> {
+    let marker = stack.word(fp.wrapping_sub(8)).filter(|marker| *marker < 256 && marker & 1 == 0)?;
+    Some((marker >> 1, stack.word(fp.wrapping_sub(16)).unwrap_or(0)))
 }
 
 /// The caller of the frame at `fp`: its address, its stack pointer and its frame pointer. The error is a missing word.
