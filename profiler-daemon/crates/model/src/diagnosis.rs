@@ -140,7 +140,7 @@ fn cure(reason: Truncation) -> &'static str {
         Truncation::InterpreterVersion => "run a version of the interpreter that profilerd supports",
         Truncation::InterpreterState => "the interpreter was starting, ending or swapped out, so run it for longer",
         Truncation::JitState => {
-            "the runtime was freeing its code or ending, so enlarge its code cache or run it for longer"
+            "the runtime was freeing its code or ending, so run it for longer, and have it keep its code"
         }
     }
 }

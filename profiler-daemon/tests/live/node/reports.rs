@@ -4,7 +4,7 @@ use super::{HOST, record, shapes, with_addon};
 use crate::support::{Cgroups, PROFILERD, Sandbox, wait_until};
 
 pub fn check_crash(node: &str) {
-    let recording = record(&with_addon(), "99", &shapes(node, "", "0.5 native crash"));
+    let recording = record(&with_addon(), "99", &shapes(node, "", "1 crash"));
     recording.assert_report("SIGSEGV", &["fault", "crash at ", "main at ", "node::Start"]);
 }
 

@@ -60,7 +60,9 @@ const shapes = {
   webAssembly() {
     wasm.exports.run();
   },
+  // The process ends at once, so only code that was sampled before has names.
   crash() {
+    for (let i = 0; i < 2000; i++) sink = middle(sink);
     addon.fault();
   },
   hog() {

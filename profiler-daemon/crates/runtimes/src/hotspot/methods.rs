@@ -42,7 +42,7 @@ impl JavaMethod {
         let entry = frame(FrameKind::Java, Line { file, line: start_line, start_line, ..Line::bare(function) });
         let frames = LineFrames::new(entry, lines);
         let _charge = account.charge(size_of::<Self>() + raw.class.len() + frames.size());
-        Self { address, raw, witness, seen: Seen::new(now), frames, _charge }
+        Self { address, raw, witness, seen: memory.seen(now), frames, _charge }
     }
 
     /// Whether it is still there, or at least not known to be gone.

@@ -107,7 +107,7 @@ impl Reader<'_> {
             return Some(blob);
         }
         let (header, known) = (self.layout.code_cache.find(self.memory, pc)??, &mut *self.known);
-        let blob = Arc::new(Blob::read(self.frames, self.memory, &header, Seen::new(self.now), &known.account)?);
+        let blob = Arc::new(Blob::read(self.frames, self.memory, &header, self.memory.seen(self.now), &known.account)?);
         while let Some((&start, _)) = known.blobs.range(blob.addresses.clone()).next() {
             known.blobs.remove(&start);
         }

@@ -6,6 +6,7 @@ use profiler_binary::ReadAt;
 use profiler_model::FileOffset;
 use profiler_unwind::Text;
 
+use super::proof::Seen;
 use crate::plugin::ProcessReader;
 
 /// The names of C++ types, fields and stubs are shorter than this.
@@ -46,11 +47,16 @@ impl Field {
 }
 
 #[derive(Clone, Copy)]
-pub struct Memory<'a>(Option<&'a dyn ReadAt>);
+pub struct Memory<'a>(Option<&'a dyn ReadAt>, &'a dyn ProcessReader);
 
 impl<'a> Memory<'a> {
     pub fn of(process: &'a dyn ProcessReader) -> Self {
-        Self(process.memory())
+        Self(process.memory(), process)
+    }
+
+    /// The times of what has just been read of it, by a job that began at `now`.
+    pub fn seen(self, now: u64) -> Seen {
+        Seen::in_job(self.1, now)
     }
 
     /// Whether the process has ended, or runs another program. Then a read finds the file's end, and not a hole.

@@ -10,6 +10,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::plugin::ProcessReader;
+
 /// So many of the things of one kind that were new to a job are looked at again by the next.
 pub const MAX_WATCHED: usize = 64;
 /// How long a replacement is remembered.
@@ -26,6 +28,11 @@ pub struct Seen {
 impl Seen {
     pub fn new(now: u64) -> Self {
         Self { first: now, last: now.into() }
+    }
+
+    /// What has just been read by a job that began at `now`. Samples since then are not covered.
+    pub fn in_job(process: &dyn ProcessReader, now: u64) -> Self {
+        Self { first: process.now().max(now), last: now.into() }
     }
 
     /// The same, with one more read.

@@ -122,6 +122,6 @@ impl Code {
         };
         let data = Some(data).filter(|_| kind > layout.kind_baseline);
         let (identity, _charge) = (Self::identity_at(heap, start, data)?, functions.account.charge(200 + bytes));
-        Some(Self { instructions, identity, data, seen: Seen::new(now), content, _charge })
+        Some(Self { instructions, identity, data, seen: heap.memory.seen(now), content, _charge })
     }
 }

@@ -29,6 +29,8 @@ const REST_NANOS_PER_FUNCTION: u64 = 100_000;
 pub struct Bytecode {
     shared_address: u64,
     shared: Shared,
+    /// The start of its object, which points to its tables.
+    header: [u64; 5],
     pub seen: Seen,
     /// By offsets in the bytecode.
     pub frames: LineFrames,
@@ -73,14 +75,23 @@ impl Functions {
     }
 
     /// What is known of the bytecode at `address`, once it has been checked again for samples from before `now`.
-    pub fn known(&mut self, heap: Heap<'_>, address: u64, now: u64) -> Option<Arc<Bytecode>> {
+    ///
+    /// A function that is dead keeps its pointer until it is swept. So other tables, or a `closure` of another function
+    /// that has this bytecode too, count for more.
+    pub fn known(&mut self, heap: Heap<'_>, address: u64, closure: Option<u64>, now: u64) -> Option<Arc<Bytecode>> {
         let old = self.bytecodes.get(&address)?;
         if old.seen.last() == now {
             return Some(old);
         }
+        let other =
+            closure.and_then(|it| heap.word(it, heap.layout.function_shared)).filter(|&it| it != old.shared_address);
+        if let Some(found) = other.and_then(|shared| self.by_shared(heap, address, shared, now)) {
+            return Some(found);
+        }
         match Shared::read(heap, old.shared_address) {
-            Some(shared) if shared == old.shared => old.seen.again(now),
             None if heap.memory.is_gone() => {}
+            _ if heap.words(address) != Some(old.header) => return None,
+            Some(shared) if shared == old.shared => old.seen.again(now),
             _ => return self.by_shared(heap, address, old.shared_address, now),
         }
         Some(old)
@@ -111,7 +122,7 @@ impl Functions {
             return None;
         }
         let mut scripts: Vec<_> =
-            neighbours.iter().filter_map(|it| Some(self.known(heap, *it, now)?.shared.script)).collect();
+            neighbours.iter().filter_map(|it| Some(self.known(heap, *it, None, now)?.shared.script)).collect();
         scripts.sort_unstable();
         scripts.dedup();
         let functions = scripts.into_iter().filter_map(|script| script::functions_of(heap, script)).flatten();
@@ -132,16 +143,17 @@ impl Functions {
             Some(old) if old.frames.entry == entry => old.seen.extended(now),
             Some(old) => {
                 self.replacements.note(&old.seen, now);
-                Seen::new(now)
+                heap.memory.seen(now)
             }
-            None => Seen::new(now),
+            None => heap.memory.seen(now),
         };
         let table = heap.word(address, heap.layout.bytecode_positions).filter(|&table| heap.is_table(table));
         let table = table.and_then(|table| heap.elements(table, 1)).unwrap_or_default();
         let lines = positions(&table, heap.layout.position_flags);
         let frames = LineFrames::new(entry, lines.filter_map(|(offset, it)| Some((offset, script.line(it.offset()?)))));
         let _charge = self.account.charge(size_of::<Bytecode>() + frames.size());
-        let bytecode = Arc::new(Bytecode { shared_address, shared, seen, frames, _charge });
+        let bytecode =
+            Arc::new(Bytecode { shared_address, shared, header: heap.words(address)?, seen, frames, _charge });
         self.bytecodes.insert(address, bytecode.clone());
         Some(bytecode)
     }

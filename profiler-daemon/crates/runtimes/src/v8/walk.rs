@@ -193,7 +193,7 @@ impl Step<'_, '_> {
         let (heap, now, functions) = (self.reader.heap, self.reader.now, &mut self.reader.known.functions);
         let stack = &self.thread.sample.stack;
         functions
-            .known(heap, frame.bytecode, now)
+            .known(heap, frame.bytecode, Some(frame.hints.0), now)
             .or_else(|| functions.by_hints(heap, frame.bytecode, frame.hints, now))
             .or_else(|| {
                 let above = std::iter::successors(stack.word(fp), |&fp| stack.word(fp)).take(MAX_NEIGHBOURS);

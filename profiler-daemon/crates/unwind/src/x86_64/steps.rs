@@ -9,7 +9,7 @@ const MAX_BLOCKS: usize = 8;
 const BLOCK: usize = 512;
 
 pub fn first_on_path(text: &dyn Text, mut pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
-    let (mut block, mut loops) = ([0; BLOCK], Vec::new());
+    let (mut block, mut loops, mut is_type_check) = ([0; BLOCK], Vec::new(), false);
     for _ in 0..MAX_BLOCKS {
         let length = text.read(pc, &mut block);
         let instructions = Decoder::with_ip(64, &block[..length], pc, DecoderOptions::NONE).into_iter();
@@ -18,10 +18,17 @@ pub fn first_on_path(text: &dyn Text, mut pc: u64, is_wanted: &dyn Fn(u64) -> bo
             pc = match instruction.flow_control() {
                 _ if is_wanted(next) => return Some(next),
                 FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => next,
+                // The way on is for one class only, and may be its inlined method. The other way is still the caller's.
+                FlowControl::ConditionalBranch
+                    if is_type_check && instruction.mnemonic() == Mnemonic::Jne && target > next =>
+                {
+                    target
+                }
                 FlowControl::ConditionalBranch if target >= next || loops.contains(&next) => next,
                 FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => target,
                 _ => return None,
             };
+            is_type_check = instruction.mnemonic() == Mnemonic::Cmp && instruction.op1_kind() == OpKind::Immediate32;
             if pc != next {
                 loops.push(next);
                 break;

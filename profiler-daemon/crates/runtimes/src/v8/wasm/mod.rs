@@ -78,7 +78,7 @@ impl Wasm {
         let name = code.index.map_or(JUMP_TABLE.into(), |index| module.name(heap, index));
         old.inspect(|old| replacements.note(&old.seen, now));
         let (_charge, frame) = (account.charge(300 + name.len()), Arc::new(Location::named(FrameKind::Jit, name)));
-        let function = Arc::new(WasmFunction { module, code, frame, seen: Seen::new(now), _charge });
+        let function = Arc::new(WasmFunction { module, code, frame, seen: heap.memory.seen(now), _charge });
         self.functions.insert(function.code.instructions.end, function.clone());
         Some(function)
     }
