@@ -106,6 +106,10 @@ impl ProcessReader for LiveProcess<'_> {
         self.space.find(address).is_some()
     }
 
+    fn mapped_name(&self, address: u64) -> Option<&[u8]> {
+        Some(self.space.find(address)?.file.as_ref()?.name())
+    }
+
     fn memory(&self) -> Option<&dyn ReadAt> {
         Some(self.memory.get_or_init(|| self.locator().open_memory()).as_ref()?)
     }

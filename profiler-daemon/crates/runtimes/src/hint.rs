@@ -9,7 +9,10 @@ const ADVICE: [(&[&str], &str); 8] = [
         &["libjvm.so"],
         "Java frames have no names: profilerd can't read this version of the JVM, but takes the perf map of `jcmd PID Compiler.perfmap`",
     ),
-    (&["libcoreclr.so", "libclrjit.so"], ".NET frames have no names: set DOTNET_PerfMapEnabled=1"),
+    (
+        &["libcoreclr.so", "libclrjit.so", "memfd:doublemapper"],
+        ".NET frames have no names: profilerd can't read this version of the runtime, but takes the perf map of DOTNET_PerfMapEnabled=1",
+    ),
     (
         &["node", "libnode.so"],
         "JavaScript frames have no names: start node with --perf-basic-prof --interpreted-frames-native-stack",

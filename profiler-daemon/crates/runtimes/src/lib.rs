@@ -14,6 +14,7 @@
 //! The crate reaches a process only through [`Mappings`] and [`ProcessReader`], so recorded samples replay through it.
 
 mod binary;
+mod dotnet;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod go;

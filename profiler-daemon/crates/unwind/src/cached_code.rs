@@ -96,7 +96,10 @@ impl<T: Target> Code for CachedCode<'_, T> {
         let (arch, cache, inside) = (self.arch(), self.cache, self.inside(pc, position));
         let key = match self.target.source(inside)? {
             Source::File(mapping) => (mapping.binary, pc.wrapping_sub(mapping.bias), position),
-            Source::Memory(Origin::Generated) if self.target.jit(pc).is_some() => return Ok(MANAGED.clone()),
+            // A runtime may also map code from the part of an ELF file that no segment covers.
+            Source::Memory(Origin::Generated | Origin::Unreadable) if self.target.jit(pc).is_some() => {
+                return Ok(MANAGED.clone());
+            }
             Source::Memory(origin) => return self.info_in_memory(pc, position, origin),
         };
         if let Some((info, _)) = cache.in_files.lock().get(&key) {

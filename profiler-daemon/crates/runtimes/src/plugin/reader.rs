@@ -30,6 +30,10 @@ pub trait ProcessReader {
     fn open_mapped(&self, is_wanted: fn(&[u8]) -> bool) -> Option<OpenFile<'_>>;
     /// Whether `address` is in an executable mapping. This does no I/O.
     fn is_code(&self, address: u64) -> bool;
+    /// The last path component of the file that is mapped as code at `address`. This does no I/O.
+    fn mapped_name(&self, _address: u64) -> Option<&[u8]> {
+        None
+    }
     /// The process's memory, in which an offset is an address. It is `None` once the process has gone.
     fn memory(&self) -> Option<&dyn ReadAt>;
 }
