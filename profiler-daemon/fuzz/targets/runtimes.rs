@@ -45,6 +45,8 @@ profiler_fuzz::target! {
         "jdk/proxy2/$Proxy4+0x1 $plus$eq A.scala ",
         "a/B$$Lambda$1 f-VtjQ1oo$default A.kt *S KotlinDebug\n*L\n7#1:21,2\n9#1,3:23\n*E",
     ]),
+    fuzz::dotnet_memory => fuzz::dotnet_examples()[..1].into(),
+    fuzz::dotnet_parts => [&fuzz::dotnet_examples()[1..], &texts(&["T`1+<>c+<<<Main>$>b__0_0>d+<A>g__B|0"])].concat(),
     fuzz::python_offsets => debug_offsets(),
     fuzz::python_definitions => definitions(),
     fuzz::python_lines => made_by(LINE_TABLE),

@@ -56,10 +56,13 @@ impl<'a> LiveProcess<'a> {
         Self { task, space, files, memory: OnceCell::new() }
     }
 
-    /// Opens the libraries in which runtimes are detected, since no frame in them may have been seen yet.
+    /// Opens the libraries in which runtimes are detected, since no frame in them may have been seen yet. The
+    /// program itself, the lowest of the files, may have one linked in.
     pub fn open_runtime_libraries(&self) {
+        let program = self.space.file_names().take(MAX_MAPPINGS_SEARCHED).find(|name| !name.starts_with(b"memfd:"));
+        let is_wanted = |name| program == Some(name) || is_runtime_library(name);
         for mapping in self.space.iter().take(MAX_MAPPINGS_SEARCHED) {
-            if matches!(mapping.content(), Content::Unopened(file) if is_runtime_library(file.name())) {
+            if matches!(mapping.content(), Content::Unopened(file) if is_wanted(file.name())) {
                 self.files.open(mapping, &self.locator());
             }
         }

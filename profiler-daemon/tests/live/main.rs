@@ -6,6 +6,7 @@ mod answers;
 mod capabilities;
 mod cli;
 mod deploy;
+mod dotnet;
 mod endurance;
 mod exact;
 mod guest;

@@ -12,7 +12,7 @@ use super::spread::Spread;
 use crate::shell::Checked;
 
 /// Each has a chain of 40 frames and a service in `workloads.sh`.
-pub const RUNTIMES: [&str; 1] = ["java"];
+pub const RUNTIMES: [&str; 2] = ["java", "dotnet"];
 const RATES: [u32; 2] = [99, 997];
 const WARM_UP: Duration = Duration::from_secs(4);
 /// One window of the store.

@@ -2,6 +2,7 @@
 # Runs one workload of the benchmarks. Those that end do a fixed amount of work, so that their time shows a slowdown.
 set -e
 jdk=/usr/lib/jvm/java-17-openjdk-amd64/bin
+dotnet=$PROGRAMS/../../../target/tools/dotnet10/lib/dotnet
 case "$1" in
 prepare-c) gcc -O2 -g -fomit-frame-pointer -o c-chain "$PROGRAMS/bench/chain.c" ;;
 redis)
@@ -22,6 +23,11 @@ endless-c) while ./c-chain; do :; done ;;
 endless-java) exec "$jdk/java" -XX:-UsePerfData Chain ;;
 services-java)
     for _ in $(seq "$2"); do "$jdk/java" -XX:-UsePerfData -Xmx64m Service $((4 * $2 - 4)) & done
+    ;;
+prepare-dotnet) for name in Chain Service; do sh "$PROGRAMS/dotnet/build.sh" "$dotnet" "$PROGRAMS/bench/$name.cs"; done ;;
+endless-dotnet) DOTNET_EnableDiagnostics=0 exec "$dotnet/dotnet" Chain.dll ;;
+services-dotnet)
+    for _ in $(seq "$2"); do DOTNET_EnableDiagnostics=0 "$dotnet/dotnet" Service.dll $((4 * $2 - 4)) & done
     ;;
 prepare-waits) gcc -O2 -g -pthread -o waits "$PROGRAMS/waits/waits.c" ;;
 ping-pong-one-cpu) taskset -c 0 ./waits ping-pong 150000 ;;

@@ -6,7 +6,21 @@ use std::fmt;
 /// Fewer samples than this show nothing about a share.
 pub(super) const ENOUGH_SAMPLES: u64 = 20;
 /// Parts of the names of files that distributions ship stripped. No other file may give an address in place of a name.
-const STRIPPED: [&str; 8] = [".so.", "python3", ".cpython-", "[vdso]", "beam.smp", "dash", "java", "env"];
+const STRIPPED: [&str; 13] = [
+    ".so.",
+    "python3",
+    ".cpython-",
+    "[vdso]",
+    "beam.smp",
+    "dash",
+    "java",
+    "env",
+    "dotnet",
+    "libhost",
+    "libcoreclr",
+    "libclrjit",
+    "libSystem.",
+];
 
 /// One line of a folded profile.
 #[derive(Clone)]

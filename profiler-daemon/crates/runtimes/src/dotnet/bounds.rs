@@ -69,7 +69,7 @@ fn element(memory: Bytes<'_>, array: u64, index: u64) -> Option<u64> {
 }
 
 /// The address of the two sizes that the bounds follow.
-fn locate(memory: Bytes<'_>, info: DebugInfo) -> Option<u64> {
+fn locate(memory: Bytes<'_>, info: DebugInfo, version: u32) -> Option<u64> {
     match info {
         DebugInfo::None => None,
         DebugInfo::InImage { array, index } => {
@@ -82,7 +82,9 @@ fn locate(memory: Bytes<'_>, info: DebugInfo) -> Option<u64> {
             let mut address = memory.pointer(header, 0)? + 1;
             let [flags] = memory.array(address - 1, 0).filter(|[it]| it & !(HAS_PATCHPOINTS | HAS_INLINE_TREE) == 0)?;
             if flags & HAS_PATCHPOINTS != 0 {
-                address += 32 + 4 * memory.u32(address, 8)?;
+                // The number of locals is followed by five more fields, and then by each local's offset.
+                let locals = if version < 10 { 8 } else { 16 };
+                address += locals + 24 + 4 * memory.u32(address, locals)?;
             }
             if flags & HAS_INLINE_TREE != 0 {
                 address += 4 + memory.u32(address, 0)?;
@@ -94,7 +96,7 @@ fn locate(memory: Bytes<'_>, info: DebugInfo) -> Option<u64> {
 
 /// The bounds in the order of the code.
 pub fn read(memory: Bytes<'_>, info: DebugInfo, version: u32) -> Option<Vec<Bound>> {
-    let address = locate(memory, info).filter(|_| (8..=10).contains(&version))?;
+    let address = locate(memory, info, version).filter(|_| (8..=10).contains(&version))?;
     let mut sizes = Nibbles { bytes: &memory.array::<12>(address, 0)?, taken: 0 };
     let (size, _variables) = (sizes.next().filter(|&size| size != INSTRUMENTED && size <= MAX_BOUNDS)?, sizes.next()?);
     decode(&memory.vec(address + sizes.bytes_taken() as u64, size)?, version == 10)

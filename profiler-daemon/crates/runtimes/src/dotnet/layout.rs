@@ -13,8 +13,8 @@ pub struct Exports {
     pub dac_table: u64,
 }
 
-/// The descriptor of .NET 9 does not cover code, and .NET 8 has none.
-const BEFORE_10: &[(&str, u64)] = &[
+/// The descriptor of .NET 9 does not cover code, and .NET 8 has none. Nor has every single-file program.
+const COMMON: &[(&str, u64)] = &[
     ("RangeSectionFragment.Next", 0),
     ("RangeSectionFragment.RangeSection", 24),
     ("RangeSection.RangeBegin", 0),
@@ -30,20 +30,22 @@ const BEFORE_10: &[(&str, u64)] = &[
     ("HashMap.Buckets", 16),
     ("ReadyToRunInfo.ReadyToRunHeader", 16),
     ("ReadyToRunInfo.CompositeInfo", 40),
-    ("ReadyToRunInfo.EntryPointToMethodDescMap", 432),
-];
-const ONLY_9: &[(&str, u64)] = &[("Module.ReadyToRunInfo", 984)];
-const ONLY_8: &[(&str, u64)] = &[
-    ("Module.ReadyToRunInfo", 1152),
     ("MethodDesc.Flags3AndTokenRemainder", 0),
     ("MethodDesc.ChunkIndex", 2),
     ("MethodDesc.Flags", 6),
     ("MethodDescChunk.!", 24),
     ("MethodDescChunk.MethodTable", 0),
     ("MethodDescChunk.FlagsAndTokenRange", 18),
-    ("DynamicMethodDesc.MethodName", 24),
     ("MethodTable.MTFlags2", 8),
     ("MethodTable.Module", 24),
+];
+/// The offsets that differ between .NET 8, 9 and 10.
+const BY_VERSION: &[(&str, [Option<u64>; 3])] = &[
+    ("DynamicMethodDesc.MethodName", [Some(24), Some(32), Some(32)]),
+    ("Module.Base", [None, Some(288), Some(224)]),
+    ("Module.Path", [None, Some(272), Some(200)]),
+    ("Module.ReadyToRunInfo", [Some(1152), Some(984), Some(704)]),
+    ("ReadyToRunInfo.EntryPointToMethodDescMap", [Some(432), Some(432), Some(360)]),
 ];
 /// The way from a `Module` of .NET 8 through its `PEAssembly` and `PEImage`, to its image's base and to its path.
 const BASE_IN_8: &[u64] = &[272, 8, 120, 8];
@@ -89,18 +91,21 @@ impl Layout {
         let descriptor = exports.descriptor.and_then(|address| Descriptor::read(memory, address));
         let contract = |name| descriptor.as_ref()?.contract(name);
         let contracts = ["ExecutionManager", "RuntimeTypeSystem", "Loader"].map(contract);
-        let (tables, range_map) = match (exports.version, contracts) {
+        let (column, range_map) = match (exports.version, contracts) {
             (_, [Some(1 | 2), Some(1), Some(1)]) => {
-                ([&[][..]; 2], descriptor.as_ref()?.address(memory, "ExecutionManagerCodeRangeMapAddress")?)
+                (None, descriptor.as_ref()?.address(memory, "ExecutionManagerCodeRangeMapAddress")?)
             }
-            (Some(9), [None, Some(1), Some(1)]) => ([BEFORE_10, ONLY_9], memory.pointer(exports.dac_table, 0)?),
-            (Some(8), [None, None, None]) => ([BEFORE_10, ONLY_8], memory.pointer(exports.dac_table, 0)?),
+            (Some(version @ 8..=10), [None, None | Some(1), None | Some(1)]) => {
+                (Some(version as usize - 8), memory.pointer(exports.dac_table, 0)?)
+            }
             _ => return None,
         };
-        let listed = |name| tables.into_iter().flatten().find(|(own, _)| *own == name).map(|(_, offset)| *offset);
+        let listed = |name| {
+            let (column, common) = (column?, COMMON.iter().find(|(own, _)| *own == name));
+            common.map(|(_, offset)| *offset).or_else(|| BY_VERSION.iter().find(|(own, _)| *own == name)?.1[column])
+        };
         let offset = |name| descriptor.as_ref().and_then(|it| it.offset(name)).or_else(|| listed(name));
-        let chain =
-            |name, in_8: &[u64]| if descriptor.is_some() { Some([offset(name)?].into()) } else { Some(in_8.into()) };
+        let chain = |name, in_8: &[u64]| Some(if column == Some(0) { in_8.into() } else { [offset(name)?].into() });
         Some(Self {
             version: exports.version,
             range_map,

@@ -26,6 +26,10 @@ mod bounds;
 mod bytes;
 mod code_heap;
 mod descriptor;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
+#[cfg(any(test, feature = "fuzzing"))]
+mod image;
 mod layout;
 mod metadata;
 mod method;
@@ -37,6 +41,8 @@ mod ready_to_run;
 mod schema;
 mod sections;
 mod sites;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod x86_64;
 
@@ -58,8 +64,8 @@ use self::walk::Walk;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 
 /// The runtime has its sections before it runs managed code. Another JIT in the process may have run before that, so it
-/// is tried again, but only this often.
-const RETRY_NANOS: u64 = 100_000_000;
+/// is tried again, after a time that doubles from the first of these to the second.
+const RETRY_NANOS: [u64; 2] = [1_000_000, 10_000_000_000];
 /// The version follows this text, which is in a writable segment of about 150 KiB.
 const VERSION_MARK: &[u8] = b"@(#)Version ";
 const MAX_DATA: u64 = 1 << 20;
@@ -112,7 +118,8 @@ fn is_sound(layout: &Layout, memory: Bytes<'_>) -> bool {
 pub struct Clr {
     exports: Exports,
     layout: OnceLock<Layout>,
-    next_attempt: Mutex<u64>,
+    /// When it is due, and the delay before it.
+    next_attempt: Mutex<(u64, u64)>,
     known: Mutex<Known>,
     sites: Mutex<Sites>,
 }
@@ -125,8 +132,9 @@ impl Clr {
 
     fn layout(&self, process: &dyn ProcessReader) -> Option<&Layout> {
         let mut next_attempt = self.next_attempt.lock();
-        if self.layout.get().is_none() && process.now() >= *next_attempt {
-            *next_attempt = process.now() + RETRY_NANOS;
+        if self.layout.get().is_none() && process.now() >= next_attempt.0 {
+            let delay = (2 * next_attempt.1).clamp(RETRY_NANOS[0], RETRY_NANOS[1]);
+            *next_attempt = (process.now() + delay, delay);
             let memory = Bytes(process.memory()?);
             let _ = self.layout.set(Layout::read(memory, &self.exports).filter(|it| is_sound(it, memory))?);
         }

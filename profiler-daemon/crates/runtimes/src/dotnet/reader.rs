@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::MutexGuard;
 
@@ -21,6 +22,9 @@ use crate::plugin::ProcessReader;
 const MAX_SECTIONS: usize = 4096;
 /// So many of the collectible functions that were new to one job are looked at again by the next.
 const MAX_WATCHED: usize = 64;
+/// New collectible code is waited on for at most this long, and so often.
+const MAX_PROBATION_NANOS: u64 = 25_000_000;
+const PROBATION_PERIOD_NANOS: u64 = 60_000_000_000;
 /// About what a function takes besides its name and lines.
 const FUNCTION_BYTES: usize = 400;
 
@@ -53,6 +57,7 @@ pub struct Known {
     /// By their starts. Sites keep them alive.
     functions: BTreeMap<u64, Weak<Function>>,
     watched: Vec<Arc<Function>>,
+    next_probation: u64,
     assemblies: Assemblies,
     pub replacements: Replacements,
     pub account: Account,
@@ -60,8 +65,8 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let (areas, functions, watched, assemblies, replacements) = Default::default();
-        Self { areas, functions, watched, assemblies, replacements, account: Account::new() }
+        let (areas, functions, watched, next_probation, assemblies, replacements) = Default::default();
+        Self { areas, functions, watched, next_probation, assemblies, replacements, account: Account::new() }
     }
 }
 
@@ -158,6 +163,23 @@ impl<'a> Reader<'a> {
         false
     }
 
+    /// Waits to see whether a function that is new outlasts the time since its sample. The first samples of a runtime that
+    /// replaces code quickly would otherwise be believed, since it has not been seen to do so yet.
+    pub fn put_on_probation(&mut self, function: &Function, time: u64) {
+        if function.seen.last() != self.now || self.now < self.known.next_probation {
+            return;
+        }
+        self.known.next_probation = self.now.saturating_add(PROBATION_PERIOD_NANOS);
+        let (length, mut waited) = (self.now.saturating_sub(time).saturating_mul(4).min(MAX_PROBATION_NANOS), 0);
+        for shift in (0..5).rev() {
+            std::thread::sleep(Duration::from_nanos((length >> shift) - waited));
+            waited = length >> shift;
+            if self.is_unchanged(function) != Some(true) && !self.has_gone() {
+                return self.known.replacements.note(&function.seen, self.now + waited);
+            }
+        }
+    }
+
     /// What a section has at `address`.
     pub fn code(&mut self, address: u64) -> Option<Code> {
         let known = self.known.functions.range(..=address).next_back().and_then(|(_, function)| function.upgrade());
@@ -180,7 +202,7 @@ impl<'a> Reader<'a> {
         while let Some((&start, _)) = known.functions.range(addresses.clone()).next() {
             known.functions.remove(&start);
         }
-        if function.frames.is_some() {
+        if function.body.method.is_some() {
             known.functions.insert(addresses.start, Arc::downgrade(&function));
         }
         if !lasts && known.watched.len() < MAX_WATCHED {

@@ -94,8 +94,9 @@ impl Sites {
             Some(Code::Function(function)) => {
                 let rule = rule(reader, thread, &function, pc, is_return)?;
                 let frame = function.frames.as_ref().map(|frames| frames.at(inside.wrapping_sub(function.body.start)));
-                let is_named = frame.is_some();
-                (Some((function, rule)), frame, is_named)
+                // The table of precompiled methods may have been growing.
+                let is_final = function.body.method.is_some();
+                (Some((function, rule)), frame, is_final)
             }
             _ if is_return => return None,
             Some(Code::Stub { lasts }) => (None, Some(STUB.clone()), lasts),

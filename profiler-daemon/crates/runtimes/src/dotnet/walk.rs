@@ -101,6 +101,10 @@ impl Walk<'_, '_> {
             self.note_loss();
             return false;
         }
+        // A process that has crashed is about to end, and its other frames must be read first.
+        if !self.thread.sample.is_crash() {
+            self.reader.put_on_probation(function, time);
+        }
         self.reader.known.replacements.allow(&function.seen, time)
     }
 

@@ -1,0 +1,76 @@
+use proptest::prelude::*;
+
+use super::bounds::{self, Bound};
+use super::bytes::Bytes;
+use super::image::{self, Image};
+use super::{Clr, code_heap, pdb};
+
+/// The frames of a sample of `then` that was taken at `time`, when the memory is that of `image`.
+fn frames(clr: &Clr, then: &Image, time: u64, image: &Image) -> Vec<String> {
+    let trace = image.unwind(clr, &then.sample(time));
+    let lines = trace.frames.iter().filter_map(|frame| Some(&trace.name_of(frame)?.lines[0]));
+    lines.map(|line| format!("{} {}:{}", line.function, line.file.as_deref().unwrap_or(""), line.line)).collect()
+}
+
+fn at(now: u64, name: &str) -> Image {
+    Image { now, ..Image::example(name) }
+}
+
+#[test]
+fn dynamic_and_precompiled_frames_are_named_also_once_the_process_has_gone() {
+    let (clr, image) = (Image::clr(), at(100, "A"));
+    let expected = ["A :0", "N.T.Run /a.cs:9"];
+    assert_eq!(frames(&clr, &image, 90, &image), expected);
+    assert_eq!(frames(&clr, &image, 190, &Image { bytes: Vec::new(), now: 200 }), expected);
+}
+
+#[test]
+fn a_look_alike_gives_no_name_to_a_sample_that_may_be_older() {
+    let (clr, old) = (Image::clr(), at(100, "A"));
+    frames(&clr, &old, 90, &old);
+    assert_eq!(frames(&clr, &old, 110, &at(200, "B")), ["[dotnet] :0"]);
+    assert_eq!(frames(&clr, &old, 210, &at(300, "B"))[0], "B :0");
+}
+
+#[test]
+fn a_runtime_with_a_later_contract_is_not_read() {
+    let mut image = at(100, "A");
+    let contract = image.bytes.windows(11).position(|text| text == b"Manager\": 2").unwrap();
+    image.bytes[contract + 10] = b'3';
+    assert!(frames(&Image::clr(), &image, 90, &image).is_empty());
+}
+
+#[test]
+fn a_block_is_found_by_its_nibble_or_by_its_offset() {
+    let map = bytemuck::cast_slice(&[0x0500_0001u32, 0, 0xe0 + 9]).to_vec();
+    let starts = [47, 48, 223, 300, 600].map(|offset| code_heap::block_start(Bytes(&map), 0, offset));
+    assert_eq!(starts, [None, Some(48), Some(48), Some(224), Some(224)]);
+}
+
+#[test]
+fn bounds_in_nibbles_leave_out_the_prologue() {
+    let bounds = bounds::decode(&[0x02, 0x01, 0x19, 0x05], false);
+    assert_eq!(bounds, Some(vec![Bound { native: 9, il: 2 }]));
+}
+
+#[test]
+fn a_pdb_of_another_build_gives_no_lines() {
+    let bytes = image::pdb();
+    let statements = |id| Some(pdb::source(&bytes, Some(id), 1)?.statements);
+    assert_eq!(statements(*bytes.first_chunk().unwrap()), Some(vec![(0, 10), (4, 9)]));
+    assert_eq!(statements([0; 16]), None);
+}
+
+proptest! {
+    #![proptest_config(profiler_support::seeded(2048))]
+    #[test]
+    fn damaged_memory_ends_a_walk_without_a_panic(
+        damage in prop::collection::vec((0..1600usize, prop_oneof![Just(0xff), any::<u8>()], 1..9usize), 1..4),
+    ) {
+        let mut image = at(100, "A");
+        for (start, byte, length) in damage {
+            image.bytes[start..start + length].fill(byte);
+        }
+        prop_assert!(frames(&Image::clr(), &image, 90, &image).len() < 100);
+    }
+}
