@@ -63,7 +63,7 @@ const FULL_PACKAGES: &[&str] = &[
 const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
     ("dotnet8", &["dotnet-sdk=8", "dotnet-aspnetcore=8"]),
     ("dotnet9", &["dotnet-sdk=9", "dotnet-aspnetcore=9"]),
-    ("dotnet10", &["dotnet-sdk=10", "dotnet-aspnetcore=10"]),
+    tools::DOTNET,
     FIREFOX_PROFILER,
     GO,
     ("go112", &["go-nocgo=1.12"]),

@@ -7,6 +7,9 @@ use anyhow::{Context, Result};
 
 use crate::shell::{self, Checked};
 
+/// The SDK that both the tests and the benchmarks use.
+pub const DOTNET: (&str, &[&str]) = ("dotnet10", &["dotnet-sdk=10", "dotnet-aspnetcore=10"]);
+
 /// The conda-forge environment that has a cluster's programs.
 pub const KUBERNETES: (&str, &[&str]) =
     ("kubernetes", &["etcd", "kubernetes-client", "kubernetes-node", "kubernetes-server"]);

@@ -66,6 +66,10 @@ pub struct Options {
 
 pub fn bench(options: &Options) -> Result<()> {
     tools::apt(PACKAGES)?;
+    let is_wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
+    if is_wanted(Part::Runtimes) && options.runtime.iter().any(|name| name == "dotnet") {
+        tools::conda(tools::DOTNET.0, tools::DOTNET.1)?;
+    }
     let build = || shell::build_program(&["build", "--release", "--features", "profiler-daemon/bench"], "profilerd");
     let profilerd = options.profilerd.as_ref().map_or_else(build, |path| Ok(path.canonicalize()?))?;
     if !shell::is_root() {
@@ -78,7 +82,6 @@ pub fn bench(options: &Options) -> Result<()> {
         }
         return again.run();
     }
-    let is_wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
     if is_wanted(Part::Cost) {
         step("Cost", || cost::run(&profilerd, &options.workload, options.rounds.into()))?;
     }

@@ -40,5 +40,8 @@ pub fn reports_dumps_and_wall_time_have_managed_frames(environment: &str) {
     check_oom(&sdk);
     let report = sdk.record(&[], "", "0.5 Null Crash").stderr;
     assert!(report.contains("SIGSEGV"), "{report}");
-    assert_printed(&report, &["fault_in_c", "Demo.Shapes.Crash at Shapes.cs:", "Demo.Shapes.Main", "coreclr_execute"]);
+    assert_printed(
+        &report,
+        &["fault_in_c", "Demo.Shapes.Crash at ./Shapes.cs:", "Demo.Shapes.Main", "coreclr_execute"],
+    );
 }
