@@ -3,7 +3,9 @@
 use super::Sdk;
 use crate::support::{Folded, PROFILERD, PROGRAMS, Stack, wait_until};
 
-const SHAPES: &str = "Plain Generic PInvoke Callback Deep Async Lambda Library Funclets Null StackAlloc Dynamic Stubs";
+/// The write barrier has a small share of `Stubs`.
+const SHAPES: &str = "Plain Generic PInvoke Callback Deep Async Lambda Library Funclets Null StackAlloc Dynamic \
+    Stubs Stubs Stubs Stubs Stubs";
 const LEAF: &str = "Demo.Shapes.Leaf";
 
 fn is_whole(stack: &Stack) -> bool {

@@ -64,7 +64,15 @@ public static class Shapes
     [MethodImpl(NoInlining)] static void Deep() { Recurse(2000); Sink++; }
     [MethodImpl(NoInlining)] static void Async() { Awaits().Wait(); Sink++; }
     [MethodImpl(NoInlining)] static void Fail() => throw new InvalidOperationException();
-    [MethodImpl(NoInlining)] static void Crash() { Native.fault_in_c(); Sink++; }
+
+    // A process that has died can't be read, so it first runs long enough to be sampled here.
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static void Crash()
+    {
+        for (int i = 0; i < 2000; i++) Leaf();
+        Native.fault_in_c();
+        Sink++;
+    }
 
     [MethodImpl(NoInlining)]
     static void Lambda()

@@ -23,7 +23,7 @@ const MAX_SECTIONS: usize = 4096;
 /// So many of the collectible functions that were new to one job are looked at again by the next.
 const MAX_WATCHED: usize = 64;
 /// New collectible code is waited on for at most this long, and so often.
-const MAX_PROBATION_NANOS: u64 = 25_000_000;
+const MAX_PROBATION_NANOS: u64 = 100_000_000;
 const PROBATION_PERIOD_NANOS: u64 = 60_000_000_000;
 /// About what a function takes besides its name and lines.
 const FUNCTION_BYTES: usize = 400;
@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
             Content::Image(module) => Some(Image::read(self.layout, memory, section.addresses.start, module)?),
             _ => None,
         };
-        let area = Arc::new(Area { section, image, seen: Arc::new(Seen::new(self.now)) });
+        let area = Arc::new(Area { section, image, seen: Arc::new(Seen::new(self.process.now())) });
         if !area.section.is_collectible {
             area.seen.again(u64::MAX);
             if self.known.areas.len() < MAX_SECTIONS {
@@ -166,16 +166,17 @@ impl<'a> Reader<'a> {
     /// Waits to see whether a function that is new outlasts the time since its sample. The first samples of a runtime that
     /// replaces code quickly would otherwise be believed, since it has not been seen to do so yet.
     pub fn put_on_probation(&mut self, function: &Function, time: u64) {
-        if function.seen.last() != self.now || self.now < self.known.next_probation {
+        let is_new_and_collectible = (self.now..u64::MAX).contains(&function.seen.last());
+        if !is_new_and_collectible || self.now < self.known.next_probation {
             return;
         }
         self.known.next_probation = self.now.saturating_add(PROBATION_PERIOD_NANOS);
         let (length, mut waited) = (self.now.saturating_sub(time).saturating_mul(4).min(MAX_PROBATION_NANOS), 0);
-        for shift in (0..5).rev() {
+        for shift in (0..7).rev() {
             std::thread::sleep(Duration::from_nanos((length >> shift) - waited));
             waited = length >> shift;
             if self.is_unchanged(function) != Some(true) && !self.has_gone() {
-                return self.known.replacements.note(&function.seen, self.now + waited);
+                return self.known.replacements.note(&function.seen, function.seen.last() + waited);
             }
         }
     }
@@ -193,7 +194,9 @@ impl<'a> Reader<'a> {
         let (unwind_info, named) = self.describe(&area, &body)?;
         let frames = named.map(|named| named.frames(self.layout, self.process, &body, &self.known.account));
         let _charge = self.known.account.charge(FUNCTION_BYTES + frames.as_ref().map_or(0, Frames::size));
-        let function = Arc::new(Function { body, unwind_info, frames, seen: area.seen.clone(), _charge });
+        // The job may have begun long ago, and the next one's samples since.
+        let seen = if lasts { area.seen.clone() } else { Arc::new(Seen::new(self.process.now())) };
+        let function = Arc::new(Function { body, unwind_info, frames, seen, _charge });
         // It may have been replaced between two of the reads.
         if !lasts && self.is_unchanged(&function) != Some(true) {
             return None;

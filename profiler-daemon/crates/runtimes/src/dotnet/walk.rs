@@ -110,7 +110,7 @@ impl Walk<'_, '_> {
 
     /// Notes that code has been freed since the sample.
     fn note_loss(&mut self) {
-        let now = self.reader.now;
+        let now = self.reader.process.now();
         self.reader.known.replacements.note(&Seen::new(self.thread.sample.time), now);
     }
 
