@@ -83,14 +83,14 @@ impl Assemblies {
 }
 
 impl Named {
-    /// The file, the first line, and the lines by offset in the code.
-    fn lines(
+    /// It is `None` unless a PDB has the method.
+    fn frames_with_lines(
         &self,
         layout: &Layout,
         process: &dyn ProcessReader,
         body: &Body,
         account: &Account,
-    ) -> Option<(String, u32, Vec<(u32, u32)>)> {
+    ) -> Option<Frames> {
         let ((assembly, module, row), memory) = (self.declared.as_ref()?, Bytes(process.memory()?));
         let pdb = assembly.pdb.get_or_init(|| {
             let path = memory.follow(*module, &layout.module_path).and_then(|path| memory.utf16(path));
@@ -104,15 +104,13 @@ impl Named {
         let lines = bounds.into_iter().flatten().filter_map(|it| Some((it.native.try_into().ok()?, line_at(it.il)?.1)));
         let mut lines: Vec<_> = lines.collect();
         lines.dedup_by_key(|(_, line)| *line);
-        Some((source.file, source.statements.first()?.1, lines))
+        let (file, start_line) = (Some(source.file.into()), source.statements.first()?.1);
+        Some(Frames { entry: frame(Line { file, start_line, ..Line::bare(&*self.function) }), lines: lines.into() })
     }
 
     pub fn frames(&self, layout: &Layout, process: &dyn ProcessReader, body: &Body, account: &Account) -> Frames {
-        let (mut line, mut lines) = (Line::bare(&*self.function), Vec::new());
-        if let Some((file, start_line, own)) = self.lines(layout, process, body, account) {
-            (line, lines) = (Line { file: Some(file.into()), start_line, ..line }, own);
-        }
-        Frames { entry: frame(line), lines: lines.into() }
+        let bare = || Frames { entry: frame(Line::bare(&*self.function)), lines: Box::default() };
+        self.frames_with_lines(layout, process, body, account).unwrap_or_else(bare)
     }
 }
 
