@@ -34,6 +34,10 @@ pub trait ProcessReader {
     fn is_generated(&self, _address: u64) -> bool {
         false
     }
+    /// The last path component of the file that is mapped as code at `address`. This does no I/O.
+    fn mapped_name(&self, _address: u64) -> Option<&[u8]> {
+        None
+    }
     /// The process's memory, in which an offset is an address. It is `None` once the process has gone.
     fn memory(&self) -> Option<&dyn ReadAt>;
 }
