@@ -97,8 +97,8 @@ impl<T: Target> Code for CachedCode<'_, T> {
         let (arch, cache, inside) = (self.arch(), self.cache, self.inside(pc, position));
         let key = match self.target.source(inside)? {
             Source::File(mapping) => (mapping.binary, pc.wrapping_sub(mapping.bias), position),
-            // A runtime may also map code from the part of an ELF file that no segment covers.
-            Source::Memory(Origin::Generated | Origin::Unreadable) if self.target.jit(pc).is_some() => {
+            Source::Memory(Origin::Generated) if self.target.jit(pc).is_some() => return Ok(MANAGED.clone()),
+            Source::Memory(Origin::Unreadable) if self.target.jit(pc).is_some_and(|jit| jit.runs_from_files()) => {
                 return Ok(MANAGED.clone());
             }
             Source::Memory(origin) => return self.info_in_memory(pc, position, origin),

@@ -24,6 +24,10 @@ pub enum JitExit {
 pub trait JitUnwinder {
     /// Whether the runtime keeps its code at `address`.
     fn owns(&self, address: u64) -> bool;
+    /// Whether it also maps its code from files, such as the part of an ELF file that no segment covers.
+    fn runs_from_files(&self) -> bool {
+        false
+    }
     /// Adds the frame that has these registers to `trace`, and perhaps those of its callers that are the runtime's too.
     fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit;
 }

@@ -162,6 +162,10 @@ impl JitUnwinder for Unwinder<'_> {
         sites::is_managed(&mut self.0.borrow_mut().0, address)
     }
 
+    fn runs_from_files(&self) -> bool {
+        true
+    }
+
     fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit {
         let (reader, sites) = &mut *self.0.borrow_mut();
         Walk { reader, sites, thread, trace }.run(registers, position)
