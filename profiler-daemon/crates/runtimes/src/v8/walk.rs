@@ -139,6 +139,12 @@ impl Step<'_, '_> {
                 let offset = offset.and_then(|offset| offset.checked_sub(self.reader.heap.layout.bytecode_start - 1));
                 self.push_bytecode(fp, &frame, offset.and_then(|offset| offset.try_into().ok()));
             }
+            // With `--interpreted-frames-native-stack`, each function has a copy of the interpreter's entry, which is
+            // no wrapper. The perf map names it.
+            (Some((_, Content::Other)), Some((fp, _))) if arch::stub_frame(fp, &self.thread.sample.stack).is_none() => {
+                self.trace.has_generated_code = true;
+                self.trace.frames.push(Frame::new(pc, sp, self.position));
+            }
             _ if !site.frames.is_empty() => self.push_named(&site.frames),
             _ => {
                 let is_generated = self.reader.process.is_generated(pc);
