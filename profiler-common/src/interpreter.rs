@@ -4,13 +4,27 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::CHUNK;
 
-/// The most steps that one sample has. A call takes one, and another if native code made it.
-pub const MAX_STEPS: usize = CHUNK / size_of::<InterpreterFrame>();
+/// The most steps that one part of a sample has.
+pub const PART_STEPS: usize = CHUNK / size_of::<InterpreterFrame>();
+/// The most frames that one walk visits. That takes it about a millisecond.
+pub const MAX_DEPTH: u32 = 4096;
+/// The most that is read of one of an interpreter's structures. Offsets within those are single bytes.
+pub const MAX_OBJECT: usize = 256;
+/// The [`InterpreterFrame::position`] of a call whose place in its code is not known.
+pub const NO_POSITION: i32 = i32::MAX;
 
 /// The values of [`Attachment::runtime`] and [`Report::runtime`].
 pub mod runtime {
     /// CPython.
     pub const PYTHON: u32 = 0;
+    /// CRuby.
+    pub const RUBY: u32 = 1;
+    /// PHP's Zend Engine.
+    pub const PHP: u32 = 2;
+    /// Perl 5.
+    pub const PERL: u32 = 3;
+    /// What the names of each one's walkers start with.
+    pub const NAMES: [&str; 4] = ["python", "ruby", "php", "perl"];
 }
 
 /// Which processes an [`Attachment`] is for. The kernel tries the kinds in the order in which they stand here.
@@ -70,6 +84,32 @@ impl Attachment {
     }
 }
 
+/// The values of [`ThreadLocals::model`]: what the dynamic linker has put into [`ThreadLocals::slot`].
+pub mod tls_model {
+    /// Nothing. The file is the executable, whose module is the first.
+    pub const EXECUTABLE: u8 = 0;
+    /// The file's index in the dynamic thread vector (DTV).
+    pub const MODULE: u8 = 1;
+    /// The offset of one of its variables from the thread pointer.
+    pub const OFFSET: u8 = 2;
+}
+
+/// How to find a thread's copy of a file's thread-local variables.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct ThreadLocals {
+    /// A word of the global offset table, relative to [`Attachment::address`].
+    pub slot: i32,
+    /// With [`tls_model::OFFSET`], where that variable is among the file's.
+    pub addend: u32,
+    /// The size of them all, in words.
+    pub words: u16,
+    /// One of [`tls_model`].
+    pub model: u8,
+    /// The size of an entry of the DTV, which depends on the C library.
+    pub dtv_stride: u8,
+}
+
 /// One item of a thread's interpreted stack, which runs from the innermost.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -90,13 +130,17 @@ pub mod kind {
     pub const ENTRY: u32 = 1;
     /// Another chain of the thread's calls follows. Only their entries tell how the runs of all chains are ordered.
     pub const NEXT_CHAIN: u32 = 2;
+    /// An entry that has no address. The `n`th from the root is the thread's `n`th evaluation loop.
+    pub const LOOP: u32 = 3;
+    /// The calls that follow are on another native stack: that of the code which has resumed this fiber.
+    pub const OTHER_STACK: u32 = 4;
 }
 
 /// The values of [`Report::verdict`].
 pub mod verdict {
     /// The steps reach the thread's outermost call. There are none if it runs no interpreted code.
     pub const COMPLETE: u32 = 0;
-    /// There are more than [`MAX_STEPS`](super::MAX_STEPS).
+    /// There are more than [`MAX_DEPTH`](super::MAX_DEPTH) frames, or than the ring has room for.
     pub const TOO_DEEP: u32 = 1;
     /// The interpreter has not started, or has ended.
     pub const NOT_RUNNING: u32 = 2;
@@ -108,6 +152,8 @@ pub mod verdict {
     pub const TOO_MANY_THREADS: u32 = 5;
     /// The interpreter knows nothing of the thread.
     pub const UNKNOWN_THREAD: u32 = 6;
+    /// The steps are complete, but are the thread's only if it is the one that runs the interpreter.
+    pub const ANY_THREAD: u32 = 7;
 }
 
 /// What stands in [`Part::address`](crate::Part::address) of the parts that interpreters send.

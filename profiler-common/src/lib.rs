@@ -4,11 +4,15 @@
 #![no_std]
 
 mod comm;
+pub mod definition;
 mod hint;
 pub mod interpreter;
 pub mod oom;
+pub mod perl;
+pub mod php;
 pub mod python;
 mod record;
+pub mod ruby;
 mod settings;
 mod switches;
 pub mod uprobes;

@@ -31,7 +31,7 @@ pub mod part {
     /// A [`Task`](super::Task) that has just started a program. It stands alone.
     /// [`Part::address`](super::Part::address) is 1 if the program's files may soon be out of reach.
     pub const EXEC: u32 = 5;
-    /// The thread's interpreted stack, as [`InterpreterFrame`](crate::interpreter::InterpreterFrame)s.
+    /// The thread's interpreted stack, or more of it, as [`InterpreterFrame`](crate::interpreter::InterpreterFrame)s.
     pub const INTERPRETER_FRAMES: u32 = 6;
     /// What some interpreted code is called, in its runtime's own format. It holds for later samples too.
     pub const DEFINITION: u32 = 7;

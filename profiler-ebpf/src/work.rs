@@ -191,6 +191,12 @@ impl Work {
         self.progress.cut = if budget < MAX_SNAPSHOT { flag::BUDGET } else { flag::OVERSIZE };
     }
 
+    /// The budget that the snapshot started with.
+    #[inline(always)]
+    pub fn first_budget(&self) -> u64 {
+        self.progress.reserve * 8
+    }
+
     #[inline(always)]
     fn output(&self, record: *const Part, payload: usize, flags: u32) -> bool {
         // SAFETY: both parts are followed in `Work` by their payloads, and the callers stay within those.

@@ -1,4 +1,4 @@
-//! All that the programs assume of x86-64: its registers, its signal frames, and where Go keeps its goroutine.
+//! All that the programs assume of x86-64: its registers, its signal frames, and where runtimes keep their threads' state.
 
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
@@ -90,4 +90,32 @@ pub fn g_register(registers: &PtRegs) -> u64 {
 pub fn control_block(slot: u32, task: u64) -> u64 {
     let thread_pointer: u64 = field!(task, task_thread_pointer);
     if thread_pointer != 0 && read_user(slot, thread_pointer) == thread_pointer { thread_pointer } else { 0 }
+}
+
+/// The dynamic thread vector, which is the second word of the control block in glibc and in musl.
+#[inline(always)]
+pub fn dtv(slot: u32, thread_pointer: u64) -> u64 {
+    read_user(slot, thread_pointer.wrapping_add(8))
+}
+
+/// What glibc's `pthread_getspecific` would return. `pthread.specific` points at blocks of 32 sequence numbers and values.
+#[inline(always)]
+pub fn glibc_specific(slot: u32, thread_pointer: u64, key: u32) -> u64 {
+    const SPECIFIC: u64 = 0x510;
+    let block = read_user(slot, thread_pointer.wrapping_add(SPECIFIC + 8 * u64::from(key / 32)));
+    if is_pointer(block) { read_user(slot, block + 16 * u64::from(key % 32) + 8) } else { 0 }
+}
+
+/// What musl's would. `pthread.tsd` points at the values.
+#[inline(always)]
+pub fn musl_specific(slot: u32, thread_pointer: u64, key: u32) -> u64 {
+    const TSD: u64 = 0x80;
+    let values = read_user(slot, thread_pointer.wrapping_add(TSD));
+    if is_pointer(values) { read_user(slot, values + 8 * u64::from(key)) } else { 0 }
+}
+
+/// The register in which PHP's virtual machine keeps the running instruction, if it was built with GCC.
+#[inline(always)]
+pub fn opline_register(registers: &PtRegs) -> u64 {
+    registers.r15
 }

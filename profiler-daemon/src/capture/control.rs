@@ -101,7 +101,7 @@ impl Control {
     }
 
     /// Has the samples of some processes carry an interpreter's frames. Those that were used least lately make room.
-    pub fn attach(&mut self, scope: Scope, attachment: Attachment) {
+    pub(super) fn attach(&mut self, scope: Scope, attachment: Attachment) {
         if let Err(error) = self.interpreters.insert(Plain(scope), Plain(attachment), 0) {
             tracing::debug!("cannot tell the kernel of an interpreter: {error}");
         }

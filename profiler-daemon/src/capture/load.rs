@@ -10,6 +10,7 @@ use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
 use aya_obj::generated::bpf_map_type::{BPF_MAP_TYPE_LRU_HASH, BPF_MAP_TYPE_LRU_PERCPU_HASH};
 use bytemuck::Zeroable;
 use profiler_common::{KernelOffsets, MemoryOffsets, Settings, UprobeOffsets, WaitOffsets};
+use profiler_support::footprint::Exempt;
 
 use super::btf::Btf;
 use super::selection::Selection;
@@ -179,19 +180,18 @@ pub fn sampler(ebpf: &mut Ebpf) -> Result<&mut PerfEvent> {
     program(ebpf, "on_tick")
 }
 
-/// Loads the iterator over tasks, unless that has been done.
-pub fn load_iterator(ebpf: &mut Ebpf) -> Result<()> {
-    let iterator: &mut Iter = program(ebpf, "on_task")?;
-    if iterator.fd().is_err() {
-        lack_for_waits().map_or(Ok(()), |lack| Err(anyhow!("it takes {lack}")))?;
-        iterator.load("task", &aya::Btf::from_sys_fs()?).map_err(|error| refusal("on_task", error))?;
+/// Loads the iterator over tasks, unless that has been done. It returns whether it has done so now.
+pub fn load_iterator(ebpf: &mut Ebpf) -> Result<bool> {
+    if program::<Iter>(ebpf, "on_task")?.fd().is_ok() {
+        return Ok(false);
     }
-    Ok(())
+    lack_for_waits().map_or(Ok(()), |lack| Err(anyhow!("it takes {lack}")))?;
+    load_each(ebpf, |name| name == "on_task").map(|()| true)
 }
 
-/// Loads the sampler, and attaches the tracepoints that are needed. The verifier checks them side by side.
+/// Loads the sampler and what else is needed, and attaches the tracepoints.
 pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, Rings { crashes, waits, .. }: Rings) -> Result<()> {
-    let (follows, types) = (selection.follows_forks(), waits.then(aya::Btf::from_sys_fs).transpose()?);
+    let follows = selection.follows_forks();
     let tracepoint = |name: &str| match name {
         "on_exec" => Some("sched_process_exec"),
         "on_fork" if follows || !selection.pids.is_empty() => Some("sched_process_fork"),
@@ -201,18 +201,39 @@ pub fn load_programs(ebpf: &mut Ebpf, selection: &Selection, Rings { crashes, wa
         "on_oom" if crashes => Some("mark_victim"),
         _ => None,
     };
-    let load = |name: &str, program: &mut Program| match (program, tracepoint(name)) {
-        (Program::PerfEvent(sampler), _) => sampler.load(),
-        (Program::RawTracePoint(program), Some(point)) => program.load().and_then(|()| program.attach(point).map(drop)),
-        (Program::BtfTracePoint(hook), _) => types.iter().try_for_each(|types| hook.load("sched_switch", types)),
-        (Program::Iter(iterator), _) => types.iter().try_for_each(|types| iterator.load("task", types)),
+    let is_for_waits = |name: &str| matches!(name, "on_switch" | "on_task");
+    load_each(ebpf, |name| name == "on_tick" || waits && is_for_waits(name) || tracepoint(name).is_some())?;
+    ebpf.programs_mut().try_for_each(|(name, program)| match (program, tracepoint(name)) {
+        (Program::RawTracePoint(program), Some(point)) => {
+            program.attach(point).map(drop).map_err(|it| refusal(name, it))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Loads some programs by their names. The verifier checks them side by side.
+pub fn load_each(ebpf: &mut Ebpf, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let is_typed = |program: &Program| matches!(program, Program::BtfTracePoint(_) | Program::Iter(_));
+    let needs_types = ebpf.programs().any(|(name, program)| is_wanted(name) && is_typed(program));
+    // It is done once, and a lower rate would not make it less.
+    let _exempt = Exempt::begin();
+    let types = needs_types.then(aya::Btf::from_sys_fs).transpose()?;
+    let load = |program: &mut Program| match program {
+        Program::PerfEvent(sampler) => sampler.load(),
+        Program::RawTracePoint(program) => program.load(),
+        Program::BtfTracePoint(hook) => types.iter().try_for_each(|types| hook.load("sched_switch", types)),
+        Program::Iter(iterator) => types.iter().try_for_each(|types| iterator.load("task", types)),
         _ => Ok(()),
     };
     std::thread::scope(|scope| {
         let start = |(name, program)| {
-            std::thread::Builder::new().spawn_scoped(scope, move || load(name, program).map_err(|it| refusal(name, it)))
+            std::thread::Builder::new().spawn_scoped(scope, move || {
+                let _exempt = Exempt::begin();
+                load(program).map_err(|it| refusal(name, it))
+            })
         };
-        let loads = ebpf.programs_mut().map(start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
+        let wanted = ebpf.programs_mut().filter(|(name, _)| is_wanted(name));
+        let loads = wanted.map(start).collect::<Result<Vec<_>, _>>().context("cannot start a thread")?;
         loads.into_iter().try_for_each(|load| load.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

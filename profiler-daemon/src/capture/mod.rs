@@ -24,6 +24,7 @@ mod throttle;
 mod timers;
 mod uprobes;
 mod waits;
+mod walkers;
 
 pub use consumer::{Consumer, UserFrames};
 pub use counters::{Activity, Loss, Totals, count_kept, count_lost, count_lost_waits, totals};

@@ -83,7 +83,7 @@ impl Ring {
                 part::WAIT => sample.wait = read(payload).ok(),
                 part::OOM_KILL => sample.kill = read(payload).ok().map(Box::new),
                 part::UPROBES => *uprobes = Uprobes::parse(payload),
-                part::INTERPRETER_FRAMES => sample.interpreted.set_frames(head.address, payload),
+                part::INTERPRETER_FRAMES => sample.interpreted.add_frames(head.address, payload),
                 part::DEFINITION => {
                     self.definitions.push(Definition { runtime: head.address as u32, bytes: payload.into() })
                 }

@@ -9,6 +9,7 @@ use aya::Ebpf;
 use aya::maps::{MapData, PerCpuArray};
 use aya_log::EbpfLogger;
 use profiler_common::Counters;
+use profiler_common::interpreter::{Attachment, Scope};
 use profiler_common::wait::source;
 use profiler_support::clock::monotonic_nanos;
 use profiler_support::{footprint, metrics};
@@ -27,6 +28,7 @@ use super::selection::{CgroupFilter, Selection};
 use super::stack_ids::StackIds;
 use super::stall::Stalls;
 use super::waits::{WaitMaps, WaitPrograms};
+use super::walkers::Walkers;
 use super::{counters, direct_map};
 
 /// A round ends after this long even if samples keep coming, so that the thread's other duties get their turn.
@@ -44,6 +46,7 @@ pub struct Capture {
     counters: PerCpuArray<MapData, Plain<Counters>>,
     activity: Activity,
     waits: WaitMaps,
+    walkers: Walkers,
     logger: EbpfLogger<&'static dyn log::Log>,
     ebpf: Ebpf,
     stalls: Stalls,
@@ -75,6 +78,7 @@ impl Capture {
             counters: take_map(&mut ebpf, "COUNTERS")?,
             activity: Activity::default(),
             waits: WaitMaps::new(&mut ebpf)?,
+            walkers: Walkers::new(&mut ebpf)?,
             logger: EbpfLogger::init(&mut ebpf)?,
             ebpf,
             stalls: Stalls::default(),
@@ -88,14 +92,20 @@ impl Capture {
         self.backlog.cpus.start_sampling(load::sampler(&mut self.ebpf)?)
     }
 
-    /// Writes the BPF maps that steer the programs: filters, snapshot hints and interpreters.
+    /// Writes the BPF maps that steer the programs: filters and snapshot hints.
     pub fn control(&mut self) -> &mut Control {
         &mut self.control
     }
 
+    /// Has the samples of some processes carry an interpreter's frames. The first of each runtime loads its walkers.
+    pub fn attach(&mut self, scope: Scope, attachment: Attachment) {
+        self.control.attach(scope, attachment);
+        self.walkers.want(&mut self.ebpf, attachment.runtime);
+    }
+
     /// The programs for waiting threads.
     pub fn waits(&mut self) -> WaitPrograms<'_> {
-        WaitPrograms { ebpf: &mut self.ebpf, maps: &mut self.waits }
+        WaitPrograms { ebpf: &mut self.ebpf, maps: &mut self.waits, walkers: &mut self.walkers }
     }
 
     /// Sleeps until there is something to hand over, `also` is readable, or the time is up. It returns whether `also`

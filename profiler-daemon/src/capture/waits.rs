@@ -11,6 +11,7 @@ use aya::programs::{BtfTracePoint, Iter};
 use profiler_common::wait::{Retake, WaitControl, Waiter};
 
 use super::load::{self, Plain, take_map};
+use super::walkers::Walkers;
 
 /// Their maps, and the hook while it is attached.
 pub(super) struct WaitMaps {
@@ -57,6 +58,7 @@ pub struct Pass {
 pub struct WaitPrograms<'a> {
     pub(super) ebpf: &'a mut Ebpf,
     pub(super) maps: &'a mut WaitMaps,
+    pub(super) walkers: &'a mut Walkers,
 }
 
 impl WaitPrograms<'_> {
@@ -95,7 +97,9 @@ impl WaitPrograms<'_> {
 
     /// Begins a pass. Unless waits are sampled, the first one loads the iterator.
     pub fn begin_pass(&mut self, purpose: Purpose) -> Result<Pass> {
-        load::load_iterator(self.ebpf)?;
+        if load::load_iterator(self.ebpf)? {
+            self.walkers.catch_up(self.ebpf);
+        }
         let program: &mut Iter = load::program(self.ebpf, "on_task")?;
         let link = program.attach().context("cannot attach the task iterator")?;
         Ok(Pass { iterator: program.take_link(link)?.into_file()?, purpose })

@@ -11,7 +11,7 @@ pub enum Visibility {
 
 #[derive(Args)]
 pub struct Frames {
-    /// Whether Python stacks keep the interpreter's own C frames
+    /// Whether stacks of Python, Ruby, PHP and Perl keep the interpreter's own C frames
     #[arg(long, value_name = "VIEW", default_value = "show")]
     interpreter: Visibility,
     /// Whether inlined functions are frames of their own, or are folded into their callers

@@ -149,7 +149,7 @@ impl Sampling {
             self.capture.control().hint(tid, &hint);
         }
         for (scope, attachment) in self.scheduler.stacks.interpreters.take_new_attachments() {
-            self.capture.control().attach(scope, attachment);
+            self.capture.attach(scope, attachment);
         }
         if let Err(error) = self.capture.control().set_own_pids(footprint::pids(), self.self_sampling.is_on) {
             tracing::debug!("cannot tell the kernel whether to sample the daemon: {error}");

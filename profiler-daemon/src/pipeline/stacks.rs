@@ -86,7 +86,7 @@ impl Stacks {
         trace: &Trace,
     ) {
         let runtimes = self.runtimes.get(&key).filter(|_| trace.has_generated_code);
-        let interpreted = self.interpreters.stack(sample, space, &trace.frames);
+        let interpreted = self.interpreters.stack(sample, space, trace);
         let unwound = Unwound { sample, frames: &trace.frames, trace, space, runtimes, interpreted };
         let lacks_names = unwound.lacks_names();
         if lacks_names && !process.has_hint() && runtimes.is_some_and(|runtimes| !runtimes.has_names()) {

@@ -10,6 +10,9 @@ type Kind =
   | "java"
   | "javascript"
   | "dotnet"
+  | "ruby"
+  | "php"
+  | "perl"
   | "jit"
   | "marker"
   | "state";

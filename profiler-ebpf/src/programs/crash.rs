@@ -4,6 +4,7 @@
 //! that handler runs, the interrupted stack is still there, and the note tells the daemon where the fault was.
 //! A JIT's frames can be read only while the process lives, so now and then the fault also gets a sample in advance.
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{map, raw_tracepoint};
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::RawTracePointContext;
@@ -16,6 +17,7 @@ use super::lifecycle::executable;
 use super::select::selected_pid;
 use crate::kernel::{TypedTask, copy, current, field, now, read};
 use crate::maps::{COUNTERS, entry, load};
+use crate::runtimes::send_interpreted;
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
 use crate::work::{MIN_BUDGET, Work};
@@ -58,30 +60,31 @@ fn is_fault(signal: u32) -> bool {
 
 #[raw_tracepoint]
 fn on_signal(ctx: RawTracePointContext) -> i32 {
-    let (signal, info, action): (u32, u64, u64) = (ctx.arg(0), ctx.arg(1), ctx.arg(2));
-    if signal != SIGKILL && !is_fault(signal) {
-        return 0;
+    let signal = ctx.arg(0);
+    if (signal == SIGKILL || is_fault(signal)) && begin_report(signal, ctx.arg(1), ctx.arg(2)) {
+        send_interpreted::<CRASHING>(ctx.as_ptr());
+        finish_report();
     }
+    0
+}
+
+/// Acts on a signal. It returns whether the thread is dying of it, and its report has been begun.
+#[inline(always)]
+fn begin_report(signal: u32, info: u64, action: u64) -> bool {
     let shared: u64 = field!(current(), task_signal);
     if signal == SIGKILL {
         // A handler may pass its signal on to the whole process, and then some other thread takes it.
         let status: u32 = field!(shared, signal_exit_code);
         if is_fault(status & 0x7f) && FAULTS.get_ptr(thread_key(current())).is_some() {
-            report(status & 0x7f, 0);
-        } else if VICTIMS.get_ptr(thread_key(current())).is_some() {
-            report(SIGKILL, 0);
+            return report(status & 0x7f, 0) != 0;
         }
-        return 0;
+        return VICTIMS.get_ptr(thread_key(current())).is_some() && report(SIGKILL, 0) != 0;
     }
     let (handler, flags): (u64, u32) = (field!(action, action_handler), field!(shared, signal_flags));
-    if handler != SIG_DFL {
-        if note(signal, info) != 0 {
-            sample_in_advance();
-        }
-    } else if flags & SIGNAL_UNKILLABLE == 0 {
-        report(signal, info);
+    if handler != SIG_DFL && note(signal, info) != 0 {
+        sample_in_advance();
     }
-    0
+    handler == SIG_DFL && flags & SIGNAL_UNKILLABLE == 0 && report(signal, info) != 0
 }
 
 /// A digest of a thread's identity.
@@ -143,7 +146,7 @@ extern "C" fn start_log(key: u64) -> u32 {
     FAULTS.insert(key, &EMPTY, 0).is_ok().into()
 }
 
-/// Sends the dying thread. `info` is 0 for a bystander, and for the OOM killer's victim.
+/// Sends the dying thread, unless it is not selected. `info` is 0 for a bystander, and for the OOM killer's victim.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn report(signal: u32, info: u64) -> u32 {
@@ -166,20 +169,16 @@ extern "C" fn report(signal: u32, info: u64) -> u32 {
     1
 }
 
-/// Completes a report with the running thread's stack, as much of it as its program's share allows.
+/// Sends the running thread's stack, as much of it as its program's share allows.
 #[inline(always)]
 pub fn send_stack() {
-    let Some(work) = Work::get(CRASHING) else { return };
-    if work.sample.flags & flag::USER == 0 {
-        return finish_report();
-    }
+    let Some(work) = Work::get(CRASHING).filter(|work| work.sample.flags & flag::USER != 0) else { return };
     send_uprobes(CRASHING, utask(work.task));
     let program = executable(field!(work.task, task_mm));
     let spent = entry(SPENT.get_ptr_mut(program)).map_or(0, |until| *until).max(work.time());
     snapshot(CRASHING, if spent - work.time() < BURST_NANOS { MAX_SNAPSHOT } else { MIN_BUDGET });
-    let copied = (work.progress.reserve * 8).saturating_sub(work.progress.budget);
+    let copied = work.first_budget().saturating_sub(work.progress.budget);
     let _ = SPENT.insert(program, (spent + copied * NANOS_PER_BYTE).min(work.time() + 2 * BURST_NANOS), 0);
-    finish_report();
 }
 
 /// Sends a report's last record, and wakes the daemon.

@@ -15,6 +15,7 @@ use super::crash::{VICTIMS, finish_report, send_stack, thread_key};
 use super::select::selected_pid;
 use crate::kernel::{PF_EXITING, TypedTask, current, field, now, read};
 use crate::maps::{entry, load, setting};
+use crate::runtimes::send_interpreted;
 use crate::work::Work;
 
 /// The `siginfo` of a signal from the kernel itself.
@@ -74,6 +75,8 @@ fn on_oom(ctx: RawTracePointContext) -> i32 {
             work.send(part::KERNEL_FRAMES, 0, length as usize);
         }
         send_stack();
+        send_interpreted::<{ slot::CRASHING }>(ctx.as_ptr());
+        finish_report();
     }
     0
 }

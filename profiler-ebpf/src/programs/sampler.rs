@@ -16,6 +16,7 @@ use super::select::selected_pid;
 use crate::arch;
 use crate::kernel::{TypedTask, cpu, current, field, is_idle, now};
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
+use crate::runtimes::send_interpreted;
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
 use crate::work::Work;
@@ -68,6 +69,7 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
         }
         work.urgent = has_new_code(SAMPLING);
         snapshot(SAMPLING, MAX_SNAPSHOT);
+        send_interpreted::<SAMPLING>(ctx.as_ptr());
     }
     if !work.finish() {
         counters.lost += 1;

@@ -12,6 +12,7 @@
 
 use core::ffi::c_void;
 
+use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_NOEXIST};
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::macros::{btf_tracepoint, map};
@@ -24,6 +25,7 @@ use super::sampler::has_new_code;
 use super::select::selected_pid;
 use crate::kernel::{PF_KTHREAD, TypedTask, field, now, read, visible_id};
 use crate::maps::{COUNTERS, control, entry, load, setting};
+use crate::runtimes::send_interpreted;
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
 use crate::work::Work;
@@ -77,7 +79,7 @@ fn on_switch(ctx: BtfTracePointContext) -> i32 {
         counters.hook_nanos += TIMED_SWITCHES * (now() - time);
     }
     if is_sampled {
-        send_ended(next);
+        send_ended(ctx.as_ptr(), next);
         counters.wait_nanos += now() - time;
     }
     0
@@ -216,13 +218,13 @@ extern "C" fn run_delay(slot: u32) -> u64 {
 }
 
 #[inline(always)]
-fn send_ended(task: TypedTask) {
+fn send_ended(context: *mut c_void, task: TypedTask) {
     let pid = waiting_pid(slot::WAKING);
     let Some(work) = Work::get(slot::WAKING).filter(|_| pid != 0) else { return };
     if work.wait.tid != 0 {
         send_further_piece(slot::WAKING);
     } else if begin_sample(work, slot::WAKING, task, pid) {
-        take_stack(slot::WAKING);
+        take_stacks::<{ slot::WAKING }>(context);
         finish_sample(slot::WAKING);
     }
 }
@@ -253,6 +255,14 @@ fn begin_sample(work: &mut Work, slot: u32, task: TypedTask, pid: u32) -> bool {
     true
 }
 
+#[inline(always)]
+fn take_stacks<const SLOT: u32>(context: *mut c_void) {
+    if take_stack(SLOT) != 0 {
+        send_interpreted::<SLOT>(context);
+    }
+}
+
+/// Sends the native stack. It returns 0 if there is none, or no room for it.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn take_stack(slot: u32) -> u32 {
@@ -314,10 +324,11 @@ extern "C" fn on_task(iteration: &Iteration) -> u32 {
         return 0;
     }
     (work.slot, work.task) = (slot::SWEEPING, task.0);
+    let context = core::ptr::from_ref(iteration).cast_mut().cast();
     if control.dump_pid != 0 {
-        dump(work, task, control)
+        dump(context, work, task, control)
     } else {
-        sweep(work, task, control)
+        sweep(context, work, task, control)
     }
     if work.is_ring_over(1) {
         // SAFETY: the helper reads one byte.
@@ -345,7 +356,7 @@ extern "C" fn switches_if_waiting(slot: u32) -> u64 {
 
 /// Accounts for a wait that is going on. A short one is left to the hook.
 #[inline(always)]
-fn sweep(work: &mut Work, task: TypedTask, control: &WaitControl) {
+fn sweep(context: *mut c_void, work: &mut Work, task: TypedTask, control: &WaitControl) {
     let (pid, switches) = (waiting_pid(slot::SWEEPING), switches_if_waiting(slot::SWEEPING));
     if pid == 0 || switches == u64::MAX {
         return;
@@ -365,7 +376,7 @@ fn sweep(work: &mut Work, task: TypedTask, control: &WaitControl) {
             send_further_piece(slot::SWEEPING);
         }
     } else if begin_sample(work, slot::SWEEPING, task, pid) {
-        take_stack(slot::SWEEPING);
+        take_stacks::<{ slot::SWEEPING }>(context);
         // If the thread has woken, the hook has accounted for the whole wait, and the daemon drops the parts.
         if switches_if_waiting(slot::SWEEPING) == switches && load(&waiter.since) == since {
             (waiter.swept_until, waiter.swept_delay) = (until, delay);
@@ -377,7 +388,7 @@ fn sweep(work: &mut Work, task: TypedTask, control: &WaitControl) {
 
 /// Sends a thread of the process that is dumped. One that runs, or wakes meanwhile, is sent without a stack.
 #[inline(always)]
-fn dump(work: &mut Work, task: TypedTask, control: &WaitControl) {
+fn dump(context: *mut c_void, work: &mut Work, task: TypedTask, control: &WaitControl) {
     let address = load(&work.task);
     if visible_id(field!(address, task_leader)) != control.dump_pid
         || selected_pid(address) == 0
@@ -388,7 +399,7 @@ fn dump(work: &mut Work, task: TypedTask, control: &WaitControl) {
     let switches = switches_if_waiting(slot::SWEEPING);
     work.wait = Wait { state: classify(wait_field!(address, task_state)), source: source::DUMP, ..Wait::default() };
     let is_taken = switches != u64::MAX && begin_sample(work, slot::SWEEPING, task, control.dump_pid) && {
-        take_stack(slot::SWEEPING);
+        take_stacks::<{ slot::SWEEPING }>(context);
         switches_if_waiting(slot::SWEEPING) == switches
     };
     if !is_taken {

@@ -6,7 +6,6 @@ use profiler_common::{CHUNK, MAX_SNAPSHOT, flag, part};
 use super::plan::plan;
 use crate::maps::load;
 use crate::memory::read_user_into;
-use crate::runtimes::send_interpreted;
 use crate::work::{MAX_RANGES, Work};
 
 /// Every page may be absent, every chunk may fail once, and ranges and skips take a step each.
@@ -25,7 +24,6 @@ pub extern "C" fn snapshot(slot: u32, most: u64) -> u32 {
     }
     read_code(work, slot);
     work.set_budget(most);
-    send_interpreted(slot);
     plan(slot);
     for step in 0..MAX_STEPS {
         if copy_step(slot) == 0 {

@@ -62,6 +62,8 @@ pub struct Segment {
     pub offset: FileOffset,
     /// Its bytes in the file.
     pub size: u64,
+    /// Its bytes once loaded.
+    pub memory_size: u64,
 }
 
 /// What a file says of its own parts.
@@ -102,6 +104,7 @@ impl Headers {
             address: ElfAddress(segment.p_vaddr(Le).into()),
             offset: FileOffset(segment.p_offset(Le).into()),
             size: segment.p_filesz(Le).into(),
+            memory_size: segment.p_memsz(Le).into(),
         });
         let sections = read_sections(header, file).unwrap_or_default();
         Some(Self { is_64: header.is_class_64(), sections, segments: segments.collect() })

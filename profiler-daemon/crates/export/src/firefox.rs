@@ -33,7 +33,8 @@ fn category(kind: FrameKind) -> usize {
         FrameKind::Native => 1,
         FrameKind::Kernel => 2,
         FrameKind::Interpreter => 3,
-        FrameKind::Python | FrameKind::Java | FrameKind::JavaScript | FrameKind::DotNet => 4,
+        FrameKind::Python | FrameKind::Ruby | FrameKind::Php | FrameKind::Perl => 4,
+        FrameKind::Java | FrameKind::JavaScript | FrameKind::DotNet => 4,
         FrameKind::Jit => 5,
     }
 }

@@ -37,7 +37,8 @@ impl Gaps {
         // Code that an interpreter calls directly is its own JIT's, which the script's frame names already.
         let is_own_jit = |at: usize| {
             let caller = at.checked_sub(1).map(|caller| stack[caller].kind);
-            stack[at].kind == FrameKind::Jit && matches!(caller, Some(FrameKind::Python | FrameKind::Interpreter))
+            stack[at].kind == FrameKind::Jit
+                && caller.is_some_and(|it| it.is_interpreted() || it == FrameKind::Interpreter)
         };
         for source in (0..stack.len()).rev().filter(|&at| !is_own_jit(at)).filter_map(|at| stack[at].unnamed()) {
             if unnamed.len() < MAX_UNNAMED && !unnamed.contains(&source) {
@@ -59,7 +60,9 @@ impl Location {
             (FrameKind::Marker, _) => None,
             (FrameKind::Jit, "[jit]") => Some(Unnamed::Generated),
             (FrameKind::Kernel, "[kernel]") => Some(Unnamed::Kernel),
-            (_, "[unknown]" | "[python]" | "[java]" | "[javascript]" | "[dotnet]") => Some(Unnamed::Other),
+            (_, "[unknown]" | "[python]" | "[java]" | "[javascript]" | "[dotnet]" | "[ruby]" | "[php]" | "[perl]") => {
+                Some(Unnamed::Other)
+            }
             (FrameKind::Native | FrameKind::Interpreter, _) if is_offset() => {
                 Some(self.module.clone().map_or(Unnamed::Other, Unnamed::File))
             }

@@ -23,10 +23,9 @@ pub struct Interpreted {
 }
 
 impl Interpreted {
-    /// Takes in a part of the kind `INTERPRETER_FRAMES`.
-    pub fn set_frames(&mut self, address: u64, payload: &[u8]) {
+    /// Takes in a part of the kind `INTERPRETER_FRAMES`, which may follow another. The last one's verdict counts.
+    pub fn add_frames(&mut self, address: u64, payload: &[u8]) {
         self.report = Some(bytemuck::cast(address));
-        self.steps.clear();
         self.steps.extend(
             payload.chunks_exact(size_of::<InterpreterFrame>()).map(bytemuck::pod_read_unaligned::<InterpreterFrame>),
         );

@@ -11,7 +11,7 @@ use super::thread_state::ThreadState;
 pub enum FrameKind {
     /// Machine code from a file.
     Native,
-    /// Machine code of the interpreter that runs this stack's Python frames. One view leaves these out.
+    /// Machine code of the interpreter that runs this stack's Python, Ruby, PHP or Perl frames. One view leaves these out.
     Interpreter,
     /// The kernel, one of its modules or a BPF program.
     Kernel,
@@ -23,6 +23,12 @@ pub enum FrameKind {
     JavaScript,
     /// A method on .NET, likewise.
     DotNet,
+    /// A Ruby method or block.
+    Ruby,
+    /// A PHP function.
+    Php,
+    /// A Perl sub.
+    Perl,
     /// Machine code that was generated at run time.
     Jit,
     /// No code, but a statement about the stack: `[gap]`, `[truncated: reason]`, or a state such as `[sleeping]`.
@@ -37,8 +43,16 @@ impl FrameKind {
             Self::Java => Some("java"),
             Self::JavaScript => Some("javascript"),
             Self::DotNet => Some("dotnet"),
+            Self::Ruby => Some("ruby"),
+            Self::Php => Some("php"),
+            Self::Perl => Some("perl"),
             Self::Native | Self::Interpreter | Self::Kernel | Self::Jit | Self::Marker => None,
         }
+    }
+
+    /// Whether it is a frame of a language whose interpreter's own frames are [`Self::Interpreter`].
+    pub fn is_interpreted(self) -> bool {
+        matches!(self, Self::Python | Self::Ruby | Self::Php | Self::Perl)
     }
 
     /// Whether it is a language's frame, or generated code.

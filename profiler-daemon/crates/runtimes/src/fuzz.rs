@@ -5,6 +5,7 @@ use profiler_binary::headers::Headers;
 use crate::binary::BinaryRuntimes;
 pub use crate::dotnet::fuzz::*;
 pub use crate::hotspot::fuzz::*;
+pub use crate::interpreter::fuzz::*;
 pub use crate::perf::fuzz::*;
 pub use crate::python::fuzz::*;
 pub use crate::v8::fuzz::*;

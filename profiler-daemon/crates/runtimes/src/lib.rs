@@ -15,6 +15,7 @@
 
 mod binary;
 mod dotnet;
+mod elf_file;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 mod go;
@@ -25,10 +26,13 @@ mod interpreter;
 mod jit;
 mod mappings;
 mod perf;
+mod perl;
+mod php;
 mod plugin;
 mod process;
 mod python;
 mod registry;
+mod ruby;
 mod v8;
 
 pub use binary::{BinaryRuntimes, is_runtime_library};

@@ -3,15 +3,15 @@
 //! A frame costs two reads, its own and its code object's, and one in a recursion.
 
 mod code;
-mod object;
 mod state;
 mod thread;
 
-use profiler_common::interpreter::{InterpreterFrame, MAX_STEPS, kind, verdict};
+use profiler_common::interpreter::{kind, verdict};
 use profiler_common::python::{Layout, linkage};
 
-use self::object::read_words;
-use self::state::{C_FRAME_CURRENT, ROUND, Walk};
+use self::state::{C_FRAME_CURRENT, Walk};
+use super::object::read_words;
+use super::walk::{ROUND, frame_loop};
 use crate::memory::read_user;
 
 /// `owner` is at least this in the shim that an evaluation loop keeps on the native stack.
@@ -22,20 +22,16 @@ const TAG_BITS: u64 = 3;
 const COPIES_ENTRIES: u64 = 8;
 
 /// Fills in the walk's steps and its verdict.
-///
-/// Linux 6.1 lets calls nest 8 deep. From a crash down to a hidden page of a definition, that leaves none for this.
 #[inline(always)]
 pub fn walk(slot: u32) {
     if thread::find_thread(slot) == 0 || next_chain(slot) == 0 {
         return;
     }
-    for _ in 0..=MAX_STEPS {
-        if next_frame(slot) == 0 {
-            break;
-        }
-    }
+    walk_frames(slot);
     enter_cut_run(slot);
 }
+
+frame_loop!(walk_frames, python_round, python_frame);
 
 /// Where the walk was cut in the middle of a run, finds the entry of that run.
 #[unsafe(no_mangle)]
@@ -79,9 +75,9 @@ extern "C" fn next_chain(slot: u32) -> u32 {
     let Some((chain, is_first)) = walk.state.search.take() else { return 0 };
     (walk.state.frame, walk.state.c_frame, walk.state.is_open) = (chain.frame, chain.c_frame, 0);
     if is_first {
-        code::begin(slot);
-    } else {
-        walk.push(InterpreterFrame { subject: 0, position: 0, kind: kind::NEXT_CHAIN });
+        (walk.state.code.address, walk.state.code.file) = (u64::MAX, [0; 2]);
+    } else if walk.attachment.layout::<Layout>().linkage >= linkage::C_FRAMES {
+        walk.push(kind::NEXT_CHAIN, 0, 0);
     }
     if walk.attachment.layout::<Layout>().linkage == linkage::C_FRAMES {
         let outer = read_user(slot, walk.state.c_frame.wrapping_add(C_FRAME_CURRENT + 8));
@@ -94,37 +90,51 @@ extern "C" fn next_chain(slot: u32) -> u32 {
 /// Takes one frame. It returns 0 when the verdict is in.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn next_frame(slot: u32) -> u32 {
+extern "C" fn python_frame(slot: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
-    if !walk.has_room() {
-        walk.verdict = verdict::TOO_DEEP;
+    if !walk.make_room(slot) {
         return 0;
     }
     let (layout, state) = (walk.attachment.layout::<Layout>(), &mut walk.state);
     let frame = state.frame;
     if !state.object.read(slot, frame, layout.frame_size.into()) {
-        walk.verdict = verdict::BAD_FRAME;
-        return 0;
+        return walk.end(verdict::BAD_FRAME);
     }
     state.frame = state.object.word(layout.frame_previous);
-    if state.object.byte(layout.frame_owner) >= OWNED_BY_LOOP {
+    let is_frame_object = layout.linkage < linkage::C_FRAMES;
+    if layout.linkage == linkage::SHIMS_AND_BASE && state.frame == 0 {
+        // It is the sentinel.
+    } else if !is_frame_object && state.object.byte(layout.frame_owner) >= OWNED_BY_LOOP {
         state.is_open = 0;
         walk.push_entry(frame);
     } else {
         let code = state.object.word(layout.frame_code) & !TAG_BITS;
-        if code != state.code.address && code::identify(slot, code) == 0 || push_call(slot) == 0 {
-            walk.verdict = verdict::BAD_FRAME;
-            return 0;
+        if code != state.code.address && code::python_identify(slot, code) == 0 {
+            return walk.end(verdict::BAD_FRAME);
+        } else if is_frame_object {
+            push_frame_object(walk);
+        } else if push_call(slot) == 0 {
+            return walk.end(verdict::BAD_FRAME);
         }
     }
     if walk.state.frame != 0 {
         return 1;
     }
-    if walk.state.is_open != 0 {
-        walk.verdict = verdict::BAD_FRAME;
-        return 0;
+    if walk.state.is_open != 0 { walk.end(verdict::BAD_FRAME) } else { next_chain(slot) }
+}
+
+/// Before 3.11: sends the frame that was read, and its loop. A generator has none while `throw` passes through it.
+#[inline(always)]
+fn push_frame_object(walk: &mut Walk) {
+    let (layout, frame) = (walk.attachment.layout::<Layout>(), &walk.state.object);
+    let (last, state) = (frame.int(layout.frame_instruction) as i32, frame.byte(layout.frame_owner) as i8);
+    // 3.10 counts instructions, and the versions before it bytes.
+    let (position, has_loop) =
+        if layout.linkage == linkage::STARTED_FRAMES { (last, state >= 0) } else { (last >> 1, state != 0) };
+    walk.push(kind::CALL, walk.state.code.id, position);
+    if has_loop {
+        walk.push_loop();
     }
-    next_chain(slot)
 }
 
 /// Sends the frame that was read, and in 3.11 its entry if it is its loop's outermost. It returns 0 for a bad frame.
@@ -141,12 +151,12 @@ extern "C" fn push_call(slot: u32) -> u32 {
     }
     let position = state.object.word(layout.frame_instruction).wrapping_sub(bytecode) as i64 >> 1;
     // Before 3.13 a frame points at the instruction before its next, so a new one is at -1.
-    if position.wrapping_add(1) as u64 > state.code.object.size(layout) {
+    if position.wrapping_add(1) as u64 > code::size(&state.code.object, layout) {
         return 0;
     }
     let (code, is_outermost) = (state.code.id, layout.linkage == linkage::C_FRAMES && state.frame == state.outer[0]);
     state.is_open = u64::from(!is_outermost);
-    walk.push(InterpreterFrame { subject: code, position: position as i32, kind: kind::CALL });
+    walk.push(kind::CALL, code, position as i32);
     // `is_entry` won't do for this: a generator keeps it while `throw` lends it to the thrower's loop.
     if is_outermost {
         walk.push_entry(walk.state.c_frame);

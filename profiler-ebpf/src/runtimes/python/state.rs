@@ -1,10 +1,8 @@
 //! What the steps of a walk over CPython's frames share.
 
-use super::object::Object;
 use crate::maps::load;
+use crate::runtimes::object::Object;
 
-/// A search looks at the square of this many thread states or frames. Two short loops verify faster than a long one.
-pub const ROUND: u32 = 64;
 /// The offset of `_PyCFrame.current_frame` in 3.11. `previous` follows it.
 pub const C_FRAME_CURRENT: u64 = 8;
 /// The most states of one thread that are walked. Each nested interpreter takes one, and real programs nest two.
@@ -79,16 +77,7 @@ pub struct Code {
     /// Where it is. It is no address at the start of a walk.
     pub address: u64,
     pub id: u64,
-    /// What sets this process's ids apart. A fork has the same addresses and versions as its parent.
-    pub process: u64,
-    /// What makes an id into a mark.
-    pub epoch: u64,
     /// The last path that was digested in this walk, and its digest.
     pub file: [u64; 2],
-    /// The bytes of the string that was looked at last, and the width of its characters.
-    pub text_size: u64,
-    pub text_width: u64,
     pub object: Object,
-    /// The head of another object, or the end of a text.
-    pub other: Object,
 }

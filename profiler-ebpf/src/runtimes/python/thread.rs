@@ -10,11 +10,12 @@ use aya_ebpf::maps::LruHashMap;
 use profiler_common::interpreter::verdict;
 use profiler_common::python::{Layout, linkage};
 
-use super::object::{read_word, read_words};
-use super::state::{C_FRAME_CURRENT, Chain, ROUND, Walk};
+use super::state::{C_FRAME_CURRENT, Chain, Walk};
 use crate::kernel::field;
 use crate::maps::{entry, load};
 use crate::memory::read_user;
+use crate::runtimes::object::{read_word, read_words};
+use crate::runtimes::walk::ROUND;
 use crate::work::Work;
 
 /// The usual size of a thread's stack. So no other thread's lies this near below the end of the sampled one's.
@@ -110,9 +111,10 @@ fn try_state(slot: u32, address: u64) -> u32 {
     }
     (search.last, search.next) = (address, object.word(layout.thread_next));
     let c_frame = object.word(layout.thread_frame);
+    let has_c_frame = matches!(layout.linkage, linkage::C_FRAMES | linkage::C_FRAME_AND_SHIMS);
     // Before 3.13, any thread that enters a subinterpreter borrows the state of the one that created it. The main
     // interpreter is the last in the list.
-    let is_own = if search.interpreter != 0 && layout.linkage != linkage::SHIMS && search.stack_end != 0 {
+    let is_own = if search.interpreter != 0 && has_c_frame && search.stack_end != 0 {
         (search.stack_start..search.stack_end).contains(&c_frame)
     } else {
         object.word(layout.thread_id) == search.thread_pointer
@@ -122,7 +124,7 @@ fn try_state(slot: u32, address: u64) -> u32 {
     }
     search.has_state = 1;
     let frame = match layout.linkage {
-        linkage::SHIMS => Some(c_frame),
+        _ if !has_c_frame => Some(c_frame),
         other => read_word(slot, c_frame.wrapping_add(if other == linkage::C_FRAMES { C_FRAME_CURRENT } else { 0 })),
     };
     let Some(frame) = frame else { return 0 };

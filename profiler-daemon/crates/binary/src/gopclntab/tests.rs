@@ -123,7 +123,7 @@ proptest! {
     ) {
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         let at = FileOffset(0);
-        let whole = Segment { kind: object::elf::PT_LOAD, flags: 0, address: ElfAddress(0), offset: at, size: 4096 };
+        let whole = Segment { kind: object::elf::PT_LOAD, flags: 0, address: ElfAddress(0), offset: at, size: 4096, memory_size: 4096 };
         let table = Table {
             format,
             text: ElfAddress(0),

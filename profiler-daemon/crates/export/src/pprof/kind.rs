@@ -3,7 +3,7 @@
 use profiler_model::{FrameKind, Location};
 
 /// A kind's number in [`super::proto::Location::kind`] is its position here, plus 1.
-const KINDS: [FrameKind; 9] = [
+const KINDS: [FrameKind; 12] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
@@ -13,6 +13,9 @@ const KINDS: [FrameKind; 9] = [
     FrameKind::Java,
     FrameKind::JavaScript,
     FrameKind::DotNet,
+    FrameKind::Ruby,
+    FrameKind::Php,
+    FrameKind::Perl,
 ];
 
 fn infer(location: &Location) -> FrameKind {

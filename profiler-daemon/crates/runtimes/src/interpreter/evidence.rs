@@ -8,6 +8,11 @@ use super::splice::Item;
 use crate::mappings::{Mappings, Region};
 use crate::plugin::InterpreterBuild;
 
+/// A loop that only catches exceptions goes on with the run of the loop around it. Its caller is told by a frame that has
+/// room for a `jmp_buf`, and that lies within two of that outer loop.
+const JUMP_BUFFER: u64 = 200;
+const CATCHER_REACH: usize = 2;
+
 /// The native frames that are in an interpreter's file: each one's index, its address in the file, and the interpreter.
 fn in_interpreter<'a>(
     mappings: &'a impl Mappings,
@@ -32,6 +37,36 @@ pub fn interpreter<'a>(mappings: &'a impl Mappings, native: &'a [Frame]) -> Opti
     in_interpreter(mappings, native).next().map(|(.., build)| build)
 }
 
+fn has(parts: &[Range<u64>], address: u64) -> bool {
+    parts.iter().any(|part| part.contains(&address))
+}
+
+/// Whether a frame is of the function by which an evaluation loop dispatches.
+pub fn is_dispatch(mappings: &impl Mappings, frame: &Frame) -> bool {
+    in_interpreter(mappings, std::slice::from_ref(frame))
+        .any(|(_, address, build)| build.evaluation_loop.as_ref().is_some_and(|it| has(&it.dispatch, address)))
+}
+
+/// The stack pointers of a runtime's evaluation loops that each start a run, innermost first.
+pub fn loops(mappings: &impl Mappings, native: &[Frame], runtime: u32) -> Vec<u64> {
+    let mut loops: Vec<usize> = Vec::new();
+    let mut catcher = None;
+    for (index, address, build) in in_interpreter(mappings, native).filter(|(.., build)| build.runtime == runtime) {
+        let Some(code) = &build.evaluation_loop else { continue };
+        if has(&code.entry, address) {
+            if catcher.take().is_some_and(|catcher| index <= catcher + CATCHER_REACH) {
+                loops.pop();
+            }
+            loops.push(index);
+        } else if loops.last().is_some_and(|last| last + 1 == index) {
+            let size = native.get(index + 1).map_or(0, |caller| caller.sp.saturating_sub(native[index].sp));
+            let is_unknown = code.catching_callers.as_ref().is_some_and(|known| !has(known, address));
+            catcher = (is_unknown && size >= JUMP_BUFFER).then_some(index);
+        }
+    }
+    loops.into_iter().map(|index| native[index].sp).collect()
+}
+
 /// Whether an evaluation loop's stack frame holds none of the entries in `items`, which means that its calls are missing.
 ///
 /// A loop in its prologue or epilogue has no entry either. It is then the leaf, and is ignored if the walker
@@ -42,7 +77,7 @@ pub fn has_frameless_loop(mappings: &impl Mappings, native: &[Frame], items: &[I
     let mut rest = entries();
     in_interpreter(mappings, native).any(|(index, address, build)| {
         let frame = &native[index];
-        let is_in_loop = build.evaluation_loop.as_ref().is_some_and(|code| code.contains(&address));
+        let is_in_loop = build.evaluation_loop.as_ref().is_some_and(|code| has(&code.entry, address));
         if !is_in_loop || found_thread && frame.position == Position::Interrupted {
             return false;
         }

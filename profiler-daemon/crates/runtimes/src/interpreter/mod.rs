@@ -1,27 +1,34 @@
 //! What interpreters share. Their frames are in the heap, so an eBPF walker copies them at the sample's instant.
 
 mod attachments;
+mod codes;
 mod evidence;
+mod failure;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
+mod pairing;
 mod splice;
 mod stack;
 
 use profiler_common::interpreter::{Attachment, InterpreterFrame, Report, Scope, verdict};
 use profiler_model::{Sample, Truncation};
-use profiler_unwind::Frame;
+use profiler_unwind::{Frame, Trace};
 
 use self::attachments::Attachments;
+use self::codes::Codes;
+use self::failure::Failure;
+use self::pairing::Pairing;
 pub use self::splice::MixedFrame;
 pub use self::stack::InterpretedStack;
 use crate::mappings::Mappings;
-use crate::plugin::{CodeNames, Failure};
 use crate::registry::RUNTIMES;
 
-/// Each language's [`CodeNames`], by its number.
-struct Languages(Vec<(u32, Box<dyn CodeNames>)>);
+/// Each language's code.
+struct Languages(Vec<Codes>);
 
 impl Languages {
-    fn get(&mut self, runtime: u32) -> Option<&mut dyn CodeNames> {
-        Some(&mut *self.0.iter_mut().find(|(number, _)| *number == runtime)?.1)
+    fn get(&mut self, runtime: u32) -> Option<&mut Codes> {
+        self.0.iter_mut().find(|codes| codes.language.runtime() == runtime)
     }
 }
 
@@ -35,7 +42,7 @@ pub struct Interpreters {
 
 impl Default for Interpreters {
     fn default() -> Self {
-        let languages = Languages(RUNTIMES.iter().filter_map(|runtime| runtime.code_names()).collect());
+        let languages = Languages(RUNTIMES.iter().filter_map(|runtime| runtime.language()).map(Codes::new).collect());
         Self { languages, attachments: Attachments::default(), stack: InterpretedStack::default() }
     }
 }
@@ -60,27 +67,34 @@ impl Interpreters {
         }
     }
 
-    /// Names a sample's interpreted stack, and says why if frames are missing. `native` are its unwound frames.
-    pub fn stack(&mut self, sample: &Sample, mappings: &impl Mappings, native: &[Frame]) -> &InterpretedStack {
+    /// Names a sample's interpreted stack, and says why if frames are missing. `trace` has its native ones.
+    pub fn stack(&mut self, sample: &Sample, mappings: &impl Mappings, trace: &Trace) -> &InterpretedStack {
         self.stack.clear();
         match sample.interpreted.report {
-            Some(report) => self.read_walk(report, &sample.interpreted.steps, mappings, native),
-            None => self.explain_missing_walk(sample, mappings, native),
+            Some(report) => self.read_walk(report, &sample.interpreted.steps, mappings, trace),
+            None => self.explain_missing_walk(sample, mappings, &trace.frames),
         }
         &self.stack
     }
 
     /// A failed walk truncates the stack only if the native frames show that there may have been interpreted ones.
-    fn read_walk(&mut self, report: Report, steps: &[InterpreterFrame], mappings: &impl Mappings, native: &[Frame]) {
+    fn read_walk(&mut self, report: Report, steps: &[InterpreterFrame], mappings: &impl Mappings, trace: &Trace) {
         let Some(names) = self.languages.get(report.runtime) else { return };
-        let stack = &mut self.stack;
+        let (stack, native) = (&mut self.stack, &trace.frames[..]);
         let is_in_interpreter = || evidence::interpreter(mappings, native).is_some();
         let (failure, lacks_frames) = match report.verdict {
-            verdict::COMPLETE | verdict::TOO_DEEP | verdict::UNKNOWN_THREAD => {
+            verdict::ANY_THREAD if evidence::loops(mappings, native, report.runtime).is_empty() => return,
+            verdict::COMPLETE | verdict::TOO_DEEP | verdict::UNKNOWN_THREAD | verdict::ANY_THREAD => {
                 stack.truncation = (report.verdict == verdict::TOO_DEEP).then_some(Truncation::InterpreterDepth);
-                let is_named = stack.fill(names, steps);
                 let found_thread = report.verdict != verdict::UNKNOWN_THREAD;
-                if !stack.is_cut() && evidence::has_frameless_loop(mappings, native, &stack.items, found_thread) {
+                let loops = (found_thread && pairing::is_by_order(report.runtime, steps))
+                    .then(|| evidence::loops(mappings, native, report.runtime));
+                let is_rooted = trace.truncation.is_none() && !native.contains(&Frame::GAP);
+                let mut pairing = loops.as_ref().map(|loops| Pairing::new(steps, stack.is_cut(), loops, is_rooted));
+                let is_named = stack.fill(names, steps, pairing.as_mut());
+                let lacks_run =
+                    || !stack.is_cut() && evidence::has_frameless_loop(mappings, native, &stack.items, found_thread);
+                if pairing.map_or_else(lacks_run, |pairing| !pairing.is_sound) {
                     (Failure::FramelessLoop, true)
                 } else if !is_named {
                     (Failure::Unnamed, false)
@@ -93,7 +107,7 @@ impl Interpreters {
             verdict::NOT_RUNNING => (Failure::NotRunning, evidence::has_frameless_loop(mappings, native, &[], false)),
             verdict::UNREADABLE => (Failure::Unreadable, is_in_interpreter()),
             verdict::TOO_MANY_THREADS => (Failure::TooManyThreads, is_in_interpreter()),
-            _ => (Failure::BadFrame, true),
+            _ => (Failure::BadFrame, trace.truncation.is_some() || is_in_interpreter()),
         };
         names.count(Err(failure));
         if lacks_frames {
@@ -122,6 +136,6 @@ impl Interpreters {
 
     /// To be called about once a second.
     pub fn tick(&mut self) {
-        self.languages.0.iter_mut().for_each(|(_, names)| names.tick());
+        self.languages.0.iter_mut().for_each(Codes::tick);
     }
 }

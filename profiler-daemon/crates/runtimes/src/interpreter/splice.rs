@@ -1,12 +1,17 @@
 //! Puts each run of interpreted frames in the place of the native frame that runs it.
 //!
 //! A run is the calls that one invocation of the evaluation loop executes. It ends with an entry: an address in that
-//! invocation's stack frame. So the pairing needs no symbol and no counting.
+//! invocation's stack frame. A walker gives that if it can, and `pairing.rs` finds it otherwise.
 
 use std::sync::Arc;
 
 use profiler_model::Location;
 use profiler_unwind::{Frame, Position};
+
+/// The entry of a run that has no loop, and lies directly outside the run before it, or at the leaf.
+pub const INSIDE: u64 = 0;
+/// That of a run which lies beyond the last native frame.
+pub const OUTSIDE: u64 = u64::MAX;
 
 /// One item of an interpreted stack.
 #[derive(Clone, Debug)]
@@ -70,8 +75,9 @@ fn owning_frame(native: &[Frame], address: u64) -> Option<OwningFrame> {
 
 /// Gives `emit` the frames of both stacks, innermost first.
 ///
-/// `is_loop` says whether a frame could be an evaluation loop's, which its run then replaces. `is_rooted` says whether
-/// `native` reaches its root. Runs that lie beyond the last native frame are kept in either case. If `items` is cut, so
+/// `is_loop` says whether a frame could be an evaluation loop's, which its run then replaces, and with it a
+/// callee that `is_dispatch`. `is_rooted` says whether `native` reaches its root.
+/// Runs that lie beyond the last native frame are kept in either case. If `items` is cut, so
 /// are the native frames beyond its last run.
 pub fn splice<'a>(
     mut native: &'a [Frame],
@@ -79,6 +85,7 @@ pub fn splice<'a>(
     items: &'a [Item],
     is_cut: bool,
     is_loop: impl Fn(&Frame) -> bool,
+    is_dispatch: impl Fn(&Frame) -> bool,
     mut emit: impl FnMut(MixedFrame<'a>),
 ) {
     for run in items.split_inclusive(|item| matches!(item, Item::Entry(_))) {
@@ -88,6 +95,8 @@ pub fn splice<'a>(
             continue;
         }
         let (inner, is_exact) = match run.last() {
+            Some(Item::Entry(INSIDE)) => (0, false),
+            Some(Item::Entry(OUTSIDE)) => (native.len(), false),
             Some(Item::Entry(address)) => match owning_frame(native, *address) {
                 Some(owner) if owner.inner < native.len() || !is_rooted => (owner.inner, owner.is_exact),
                 // It is on some other stack, so all that is known is its order among the runs.
@@ -96,8 +105,11 @@ pub fn splice<'a>(
             // The walk was cut far from the entry. All frames up to the interpreter's first are surely within the run.
             _ => (native.iter().position(&is_loop).map_or(0, |first| first + 1), false),
         };
-        let (before, after) = native.split_at(inner);
-        let before = before.split_last().filter(|(last, _)| is_exact && is_loop(last)).map_or(before, |(_, rest)| rest);
+        let (mut before, after) = native.split_at(inner);
+        if is_exact && before.last().is_some_and(&is_loop) {
+            before = &before[..inner - 1];
+            before = before.split_last().filter(|(last, _)| is_dispatch(last)).map_or(before, |(_, rest)| rest);
+        }
         before.iter().map(MixedFrame::Native).for_each(&mut emit);
         if !matches!(run.last(), Some(Item::Entry(_))) {
             emit(MixedFrame::Native(&Frame::GAP));

@@ -4,9 +4,11 @@ use profiler_common::interpreter::{InterpreterFrame, kind};
 use profiler_model::{Outcome, Sample, Truncation};
 use profiler_unwind::{Frame, Trace};
 
-use super::splice::{self, Item, MixedFrame};
+use super::codes::{Call, Codes};
+use super::evidence;
+use super::pairing::Pairing;
+use super::splice::{self, INSIDE, Item, MixedFrame};
 use crate::mappings::Mappings;
-use crate::plugin::{Call, CodeNames};
 
 /// The interpreted frames of one sample. For a thread that runs no interpreter it is empty.
 #[derive(Default)]
@@ -43,7 +45,8 @@ impl InterpretedStack {
         let is_loop = |frame: &Frame| {
             !is_fault(frame) && mappings.region(frame.address()).is_some_and(|(_, it)| it.interpreter().is_some())
         };
-        splice::splice(native, trace.truncation.is_none(), &self.items, self.is_cut(), is_loop, emit);
+        let is_dispatch = |frame: &Frame| !is_fault(frame) && evidence::is_dispatch(mappings, frame);
+        splice::splice(native, trace.truncation.is_none(), &self.items, self.is_cut(), is_loop, is_dispatch, emit);
     }
 
     /// Whether the thread has interpreted frames, found or not.
@@ -62,10 +65,20 @@ impl InterpretedStack {
     }
 
     /// Names the walker's steps. It returns whether every call has a name.
-    pub(super) fn fill(&mut self, names: &mut dyn CodeNames, steps: &[InterpreterFrame]) -> bool {
+    pub(super) fn fill(
+        &mut self,
+        names: &mut Codes,
+        steps: &[InterpreterFrame],
+        mut pairing: Option<&mut Pairing<'_>>,
+    ) -> bool {
         let (mut is_named, mut has_chains) = (true, false);
         self.items.extend(steps.iter().filter_map(|step| match step.kind {
             kind::ENTRY => Some(Item::Entry(step.subject)),
+            kind::LOOP => Some(Item::Entry(pairing.as_mut()?.next_entry())),
+            kind::OTHER_STACK => {
+                pairing.as_mut()?.leave_stack();
+                Some(Item::Entry(INSIDE))
+            }
             kind::CALL => match names.call(step.subject, step.position) {
                 Call::Named(location) => Some(Item::Call(location)),
                 Call::Unnamed(location) => {
@@ -79,6 +92,10 @@ impl InterpretedStack {
                 None
             }
         }));
+        // A run that was cut has the next loop. Otherwise the outermost calls are of C functions, and need none.
+        if let Some(pairing) = pairing.filter(|_| matches!(self.items.last(), Some(Item::Call(_)))) {
+            self.items.push(Item::Entry(if self.is_cut() { pairing.next_entry() } else { INSIDE }));
+        }
         if has_chains {
             let is_cut = self.is_cut();
             splice::merge_chains(&mut self.items, is_cut);

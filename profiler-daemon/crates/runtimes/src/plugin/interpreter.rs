@@ -1,10 +1,12 @@
-//! What an interpreter's plug-in provides: an [`InterpreterBuild`] for each file that has it, and one [`CodeNames`].
+//! What an interpreter's plug-in provides: an [`InterpreterBuild`] for each file that has it, and one [`Language`].
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::interpreter::Attachment;
-use profiler_model::{Location, Truncation};
+use profiler_model::{FrameKind, Location};
+
+use super::BinaryState;
 
 /// An interpreter in a file. Its addresses are the file's own.
 pub struct InterpreterBuild {
@@ -12,63 +14,75 @@ pub struct InterpreterBuild {
     pub runtime: u32,
     /// What the walker needs. It is `None` for an unknown version.
     pub attachment: Option<Attachment>,
-    /// The function that is the evaluation loop, if the file tells. The loop's cold parts may lie elsewhere.
-    pub evaluation_loop: Option<Range<u64>>,
+    /// `None` if the file does not tell.
+    pub evaluation_loop: Option<EvaluationLoop>,
+    /// What the names of files start with that hold nothing but the interpreter.
+    pub file_names: &'static [&'static str],
+    /// In a program that has it linked in, whether a function of this name and source is the interpreter's.
+    pub has_function: fn(&str, Option<&str>) -> bool,
 }
 
-/// Why a sample lacks interpreted frames, or their names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
-    Undetected,
-    UnknownVersion,
-    NotRunning,
-    BadFrame,
-    Unreadable,
-    TooManyThreads,
-    FramelessLoop,
-    Unnamed,
+/// The function that runs interpreted code. A function is a list of parts, since a compiler may split it.
+#[derive(Default)]
+pub struct EvaluationLoop {
+    /// The function that native code calls, once for each run of interpreted frames.
+    pub entry: Vec<Range<u64>>,
+    /// The one that it calls to dispatch instructions, if that is another.
+    pub dispatch: Vec<Range<u64>>,
+    /// Where a loop may call itself again only to catch exceptions: the other functions that call `setjmp` and then it.
+    pub catching_callers: Option<Vec<Range<u64>>>,
 }
 
-impl Failure {
-    /// The names in metrics, in the order of the variants.
-    pub const NAMES: [&str; 8] = [
-        "undetected",
-        "unknown-version",
-        "not-running",
-        "bad-frame",
-        "unreadable",
-        "too-many-threads",
-        "frameless-loop",
-        "unnamed",
-    ];
+impl BinaryState for InterpreterBuild {
+    fn interpreter(&self) -> Option<&InterpreterBuild> {
+        Some(self)
+    }
 
-    /// The reason that a stack shows if this failure has cost it frames.
-    pub fn truncation(self) -> Truncation {
-        match self {
-            Self::Undetected => Truncation::InterpreterUndetected,
-            Self::UnknownVersion => Truncation::InterpreterVersion,
-            _ => Truncation::InterpreterState,
-        }
+    fn owns(&self, location: &Location) -> bool {
+        let file_name = location.module.as_ref().map_or("", |module| module.file_name());
+        self.file_names.iter().any(|start| file_name.starts_with(start))
+            || location.lines.first().is_some_and(|line| (self.has_function)(&line.function, line.file.as_deref()))
     }
 }
 
-/// The frame of one interpreted call.
-pub enum Call {
-    Named(Arc<Location>),
-    /// The code's definition has not arrived. This is a placeholder.
-    Unnamed(Arc<Location>),
-    /// The language's own backtrace shows no frame for it.
-    Hidden,
+/// What a walker has sent of some code: see [`profiler_common::definition`]. The bytes are a target's, and may be anything.
+#[derive(Default)]
+pub struct Definition {
+    pub name: Option<Arc<str>>,
+    pub scope: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub first_line: i32,
+    pub detail: i32,
+    pub scope_format: u16,
+    pub lines_format: u16,
+    pub lines: Vec<u8>,
+    pub line_index: Vec<u8>,
 }
 
+/// A line, or 0, with some or all of the positions that are on it.
+pub type Place = (Range<i32>, u32);
+
 /// Names one language's code. It runs on the sampling thread, so it does no I/O.
-pub trait CodeNames: Send {
-    /// Takes in a definition that the language's walker has sent. The bytes are a target's, and may be anything.
-    fn define(&mut self, definition: &[u8]);
-    /// The frame at `position` in the code that has this id.
-    fn call(&mut self, code: u64, position: i32) -> Call;
-    /// Counts a sample in the language's metrics.
-    fn count(&self, result: Result<(), Failure>);
-    /// Called about once a second, to forget what is not in use.
-    fn tick(&mut self);
+pub trait Language: Sync {
+    /// One of [`profiler_common::interpreter::runtime`].
+    fn runtime(&self) -> u32;
+    /// The kind of its frames.
+    fn kind(&self) -> FrameKind;
+    /// The name of the code's frames, unless too little of it has arrived.
+    fn name(&self, code: &Definition) -> Option<Arc<str>>;
+
+    /// A name or a path. It ends at a zero byte.
+    fn text(&self, bytes: &[u8], _role: u16, _format: u16) -> String {
+        String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+    }
+
+    /// Whether the language's own backtrace shows no frame at `position`.
+    fn is_hidden(&self, _code: &Definition, _position: i32) -> bool {
+        false
+    }
+
+    /// Where `position` is. By default it is a line itself.
+    fn place(&self, _code: &Definition, position: i32) -> Place {
+        (position..position.saturating_add(1), position.try_into().unwrap_or(0))
+    }
 }

@@ -5,34 +5,13 @@ mod reader;
 
 use std::sync::Arc;
 
-use profiler_binary::headers::Headers;
-use profiler_binary::{Exports, ReadAt};
+use profiler_binary::ReadAt;
 use profiler_model::{ElfAddress, Location};
 use profiler_unwind::{Arch, JitUnwinder, Position, RuntimeFrame};
 
-pub use self::interpreter::{Call, CodeNames, Failure, InterpreterBuild};
+pub use self::interpreter::{Definition, EvaluationLoop, InterpreterBuild, Language, Place};
 pub use self::reader::{OpenFile, ProcessReader};
-
-/// A 64-bit ELF file that is being looked at for the first time.
-pub struct ElfFile<'a> {
-    pub content: &'a dyn ReadAt,
-    pub headers: &'a Headers,
-    /// `None` in a static program.
-    pub exports: Option<Exports<'a>>,
-}
-
-impl ElfFile<'_> {
-    /// The address and the size of a dynamic symbol that the file defines.
-    pub fn symbol(&self, name: &str) -> Option<(ElfAddress, u64)> {
-        self.exports.as_ref()?.symbol(name)
-    }
-
-    /// The bytes that are loaded at `address`.
-    pub fn read<const N: usize>(&self, address: ElfAddress) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        self.content.read_at(self.headers.offset_of(address)?, &mut bytes).ok().map(|()| bytes)
-    }
-}
+pub use crate::elf_file::ElfFile;
 
 /// Step 1: finds a runtime.
 pub trait Runtime: Sync {
@@ -51,9 +30,8 @@ pub trait Runtime: Sync {
         None
     }
 
-    /// An interpreter's number in [`profiler_common::interpreter::runtime`], and what names the code that its walker
-    /// sends. One of these serves all processes, so that they share its bound.
-    fn code_names(&self) -> Option<(u32, Box<dyn CodeNames>)> {
+    /// For an interpreter, what names the code that its walker sends.
+    fn language(&self) -> Option<&'static dyn Language> {
         None
     }
 }

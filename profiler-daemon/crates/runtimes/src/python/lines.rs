@@ -1,8 +1,14 @@
-//! Reads `co_linetable`, whose format is the same from 3.11 to 3.14.
+//! Reads a code object's line table, which has had three formats.
 
 use std::ops::Range;
 
-/// The kinds of entry. Those below the first stay on the line, and give only columns.
+use profiler_common::python::linkage;
+
+use crate::plugin::Place;
+
+/// In 3.10, the change of line that stands for none.
+const NO_LINE: i8 = -128;
+/// From 3.11, the kinds of entry. Those below the first stay on the line, and give only columns.
 const ONE_LINE: Range<u8> = 10..13;
 const NO_COLUMNS: u8 = 13;
 const LONG: u8 = 14;
@@ -10,8 +16,29 @@ const NO_LOCATION: u8 = 15;
 /// Set in an entry's first byte, and in no other.
 const START: u8 = 0x80;
 
-/// Each run of instructions with its line, which is 0 for those that have none.
-fn entries(table: &[u8], first_line: i32) -> impl Iterator<Item = (Range<i32>, u32)> {
+/// Each run of instructions with its line in `co_lnotab`. A pair has the bytes until the line changes, and by how much.
+fn lnotab_entries(table: &[u8], first_line: i32) -> impl Iterator<Item = Place> {
+    let (mut end, mut line) = (0i32, first_line);
+    table.as_chunks().0.iter().map(Some).chain([None]).map(move |pair| {
+        let (start, own) = (end, line);
+        end = pair.map_or(i32::MAX, |&[bytes, _]| end.saturating_add(bytes.into()));
+        line = line.wrapping_add(pair.map_or(0, |[_, change]| change.cast_signed().into()));
+        (start / 2..end / 2, own.try_into().unwrap_or(0))
+    })
+}
+
+/// The same in 3.10, where the change comes before the bytes.
+fn pair_entries(table: &[u8], first_line: i32) -> impl Iterator<Item = Place> {
+    let (mut end, mut line) = (0i32, first_line);
+    table.as_chunks().0.iter().map(move |&[bytes, change]: &[u8; 2]| {
+        let (start, change) = (end, Some(change.cast_signed()).filter(|&change| change != NO_LINE));
+        (end, line) = (end.saturating_add(bytes.into()), line.wrapping_add(change.unwrap_or(0).into()));
+        (start / 2..end / 2, change.and_then(|_| line.try_into().ok()).unwrap_or(0))
+    })
+}
+
+/// The same from 3.11. The line is 0 for instructions that have none.
+fn location_entries(table: &[u8], first_line: i32) -> impl Iterator<Item = Place> {
     let (mut end, mut line) = (0i32, first_line);
     table.chunk_by(|_, next| next & START == 0).filter_map(move |entry| {
         let (head, rest) = entry.split_first()?;
@@ -36,9 +63,17 @@ fn signed(bytes: &[u8]) -> i32 {
 }
 
 /// The line of an instruction, with all the instructions around it that have the same. Past the table's end it is 0.
-pub fn line_at(table: &[u8], first_line: i32, position: i32) -> (Range<i32>, u32) {
+pub fn line_at(table: &[u8], linkage: u8, first_line: i32, position: i32) -> Place {
+    match linkage {
+        linkage::EXECUTING_FRAMES => find(lnotab_entries(table, first_line), position),
+        linkage::STARTED_FRAMES => find(pair_entries(table, first_line), position),
+        _ => find(location_entries(table, first_line), position),
+    }
+}
+
+fn find(entries: impl Iterator<Item = Place>, position: i32) -> Place {
     let mut run = (0..0, 0);
-    for (instructions, line) in entries(table, first_line) {
+    for (instructions, line) in entries {
         if line == run.1 {
             run.0.end = instructions.end;
         } else if run.0.contains(&position) {

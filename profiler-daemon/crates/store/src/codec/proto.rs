@@ -6,7 +6,7 @@ use profiler_model::{FrameKind, Outcome};
 use prost::Message;
 
 /// A stored kind is a position in this list.
-pub const KINDS: [FrameKind; 9] = [
+pub const KINDS: [FrameKind; 12] = [
     FrameKind::Native,
     FrameKind::Interpreter,
     FrameKind::Kernel,
@@ -16,6 +16,9 @@ pub const KINDS: [FrameKind; 9] = [
     FrameKind::Java,
     FrameKind::JavaScript,
     FrameKind::DotNet,
+    FrameKind::Ruby,
+    FrameKind::Php,
+    FrameKind::Perl,
 ];
 /// A stored outcome is a position in this list.
 pub const OUTCOMES: [Outcome; 3] = [Outcome::Complete, Outcome::Inferred, Outcome::Truncated];

@@ -37,6 +37,9 @@ fn frame_type(kind: FrameKind) -> &'static str {
         FrameKind::Java => "jvm",
         FrameKind::JavaScript => "v8js",
         FrameKind::DotNet => "dotnet",
+        FrameKind::Ruby => "ruby",
+        FrameKind::Php => "php",
+        FrameKind::Perl => "perl",
         FrameKind::Jit | FrameKind::Marker => "",
     }
 }

@@ -1,6 +1,6 @@
-//! Copies of CPython's structures. A byte as an offset can't leave one, which the verifier sees without a check.
+//! Copies of an interpreter's structures. A byte as an offset can't leave one, which the verifier sees without a check.
 
-use profiler_common::python::{Layout, MAX_OBJECT};
+use profiler_common::interpreter::MAX_OBJECT;
 
 use crate::maps::load;
 use crate::memory::read_user_into;
@@ -40,18 +40,6 @@ impl Object {
     #[inline(always)]
     pub fn byte(&self, offset: u8) -> u8 {
         self.int(offset) as u8
-    }
-
-    /// The `index`th word after an object's type.
-    #[inline(always)]
-    pub fn after_type(&self, layout: &Layout, index: u8) -> u64 {
-        self.word(layout.object_type.wrapping_add(8 + 8 * index))
-    }
-
-    /// The number of items in an object: instructions, bytes or characters.
-    #[inline(always)]
-    pub fn size(&self, layout: &Layout) -> u64 {
-        self.after_type(layout, 0)
     }
 }
 

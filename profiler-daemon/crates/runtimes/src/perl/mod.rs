@@ -1,0 +1,62 @@
+//! Perl 5.32 to 5.44.
+//!
+//! Its calls are among the contexts of a list of stacks, which `profiler-ebpf/src/runtimes/perl` walks. A call that C has
+//! made has no op to return to, which ends its `runops` loop. A sub in C (XS) has no context, and shows as native code.
+//!
+//! | Version | What changed |
+//! | --- | --- |
+//! | 5.34 | The interpreter's first variables are two words shorter |
+//! | 5.36 | A stash's name follows its body, not its buckets. `defer` blocks have loops of their own |
+
+mod detect;
+
+use std::sync::Arc;
+
+use profiler_common::definition::role;
+use profiler_common::interpreter::runtime;
+use profiler_common::perl::code_kind;
+use profiler_model::FrameKind;
+
+use crate::plugin::{BinaryState, Definition, ElfFile, Language, Runtime};
+
+pub struct Perl;
+
+impl Runtime for Perl {
+    fn detect(&self, file: &ElfFile<'_>) -> Option<Box<dyn BinaryState>> {
+        Some(Box::new(detect::find(file)?))
+    }
+
+    fn is_library(&self, name: &[u8]) -> bool {
+        name.starts_with(detect::LIBRARY.as_bytes())
+    }
+
+    fn language(&self) -> Option<&'static dyn Language> {
+        Some(&Self)
+    }
+}
+
+impl Language for Perl {
+    fn runtime(&self) -> u32 {
+        runtime::PERL
+    }
+
+    fn kind(&self) -> FrameKind {
+        FrameKind::Perl
+    }
+
+    fn name(&self, code: &Definition) -> Option<Arc<str>> {
+        Some(match (code.detail, &code.scope, &code.name) {
+            (code_kind::MAIN, ..) => "(main)".into(),
+            (code_kind::REQUIRE, ..) => "(require)".into(),
+            (code_kind::EVAL, ..) => "(eval)".into(),
+            (_, Some(package), Some(name)) => format!("{package}::{name}").into(),
+            (.., name) => name.clone()?,
+        })
+    }
+
+    fn text(&self, bytes: &[u8], role: u16, is_utf8: u16) -> String {
+        let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        let is_latin1 = role != role::FILE && is_utf8 == 0;
+        if is_latin1 { bytes.iter().copied().map(char::from).collect() } else { String::from_utf8_lossy(bytes).into() }
+    }
+}
