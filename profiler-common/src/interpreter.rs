@@ -46,7 +46,8 @@ impl Scope {
         Self { owner: 0, mark: start_stack }
     }
 
-    /// Every run of an executable that has this many bytes of code. Its address counts from the start of that code.
+    /// Every run of an executable that has this many bytes of code. Its address counts from the start of that code,
+    /// or from the load bias of its [`Attachment::library`].
     pub const fn executable(code_size: u64) -> Self {
         Self { owner: u64::MAX, mark: code_size }
     }
@@ -64,6 +65,18 @@ pub struct Attachment {
     pub runtime: u32,
     /// The offsets of that runtime's structures, in a format of its own.
     pub layout: LayoutWords,
+    /// For every run of an executable whose interpreter is in a library, how to find that. Otherwise it is zeroes.
+    pub library: Library,
+}
+
+/// A library in the dynamic linker's list, to which an executable's `DT_DEBUG` entry leads.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Library {
+    /// Where the value of that entry is, from the start of the executable's code.
+    pub debug_entry: u64,
+    /// The library's own address of its dynamic section, which tells it from others and from its other builds.
+    pub dynamic: u64,
 }
 
 /// The room for a runtime's offsets. Each runtime's type for them is padded to exactly this size.
@@ -73,7 +86,7 @@ impl Attachment {
     /// An attachment with a runtime's own type of layout.
     pub fn new<L: Pod>(runtime: u32, address: u64, layout: L) -> Self {
         const { assert!(size_of::<L>() == size_of::<LayoutWords>()) };
-        Self { address, runtime, layout: bytemuck::cast(layout) }
+        Self { address, runtime, layout: bytemuck::cast(layout), library: Library::zeroed() }
     }
 
     /// The layout, as the type that it was made from.
@@ -166,4 +179,4 @@ pub struct Report {
     pub verdict: u32,
 }
 
-const _: () = assert!(size_of::<Attachment>() == 48 && size_of::<InterpreterFrame>() == 16 && size_of::<Report>() == 8);
+const _: () = assert!(size_of::<Attachment>() == 64 && size_of::<InterpreterFrame>() == 16 && size_of::<Report>() == 8);

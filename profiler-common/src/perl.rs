@@ -37,10 +37,12 @@ pub struct Layout {
     pub statement: i32,
     /// `PL_curstackinfo`, likewise.
     pub stack: i32,
+    /// With threads, `PL_curinterp` from the attachment's address. It points at the main thread's variables.
+    pub first_interpreter: i32,
     /// One of [`build`].
     pub build: u8,
     /// 1 if a hash's `xpvhv_aux` follows its buckets, as before 5.36, and 0 if it follows its body.
     pub has_aux_after_buckets: u8,
     /// Fills the layout up.
-    pub unused: [u8; 26],
+    pub unused: [u8; 22],
 }

@@ -31,6 +31,7 @@ pub use counters::{Activity, Loss, Totals, count_kept, count_lost, count_lost_wa
 pub use descendants::with_descendants;
 pub use event::{Change, FileKey, MappedCode};
 pub use load::{MAX_RETAKES, Rings, lack_for_waits};
+use profiler_common::interpreter::runtime;
 pub use ring::Exec;
 pub use selection::{CgroupFilter, Selection};
 pub use sideband::kernel_code_changes;
@@ -43,6 +44,7 @@ pub fn probe() -> anyhow::Result<Option<String>> {
     let nobody = Selection { spawner: Some(u32::MAX), ..Selection::default() };
     let rings = Rings { crashes: true, waits: lack_for_waits().is_none(), one_shot: false };
     let mut capture = Capture::open(1, &nobody, &CgroupFilter::default(), rings)?;
+    (0..runtime::NAMES.len() as u32).try_for_each(|runtime| capture.load_walkers(runtime))?;
     capture.start_sampling()?;
     Ok(capture.shortage())
 }

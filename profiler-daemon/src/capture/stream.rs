@@ -100,7 +100,14 @@ impl Capture {
     /// Has the samples of some processes carry an interpreter's frames. The first of each runtime loads its walkers.
     pub fn attach(&mut self, scope: Scope, attachment: Attachment) {
         self.control.attach(scope, attachment);
-        self.walkers.want(&mut self.ebpf, attachment.runtime);
+        if let Err(error) = self.load_walkers(attachment.runtime) {
+            tracing::warn!("some stacks will lack their interpreted frames: {error:#}");
+        }
+    }
+
+    /// Loads an interpreter's walkers, unless that has been tried. It takes some tens of milliseconds.
+    pub fn load_walkers(&mut self, runtime: u32) -> Result<()> {
+        self.walkers.want(&mut self.ebpf, runtime)
     }
 
     /// The programs for waiting threads.

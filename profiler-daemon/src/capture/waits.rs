@@ -98,7 +98,7 @@ impl WaitPrograms<'_> {
     /// Begins a pass. Unless waits are sampled, the first one loads the iterator.
     pub fn begin_pass(&mut self, purpose: Purpose) -> Result<Pass> {
         if load::load_iterator(self.ebpf)? {
-            self.walkers.catch_up(self.ebpf);
+            self.walkers.catch_up(self.ebpf)?;
         }
         let program: &mut Iter = load::program(self.ebpf, "on_task")?;
         let link = program.attach().context("cannot attach the task iterator")?;

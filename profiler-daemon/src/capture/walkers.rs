@@ -29,34 +29,30 @@ impl Walkers {
     }
 
     /// Loads a runtime's walkers, unless that has been tried.
-    pub fn want(&mut self, ebpf: &mut Ebpf, runtime: u32) {
-        if !self.wanted.contains(&runtime) {
-            self.wanted.push(runtime);
-            self.load_missing(ebpf, &[runtime]);
+    pub fn want(&mut self, ebpf: &mut Ebpf, runtime: u32) -> Result<()> {
+        if self.wanted.contains(&runtime) {
+            return Ok(());
         }
+        self.wanted.push(runtime);
+        self.load_missing(ebpf, &[runtime])
     }
 
     /// Loads the walkers for a program that has just been loaded itself.
-    pub fn catch_up(&mut self, ebpf: &mut Ebpf) {
-        self.load_missing(ebpf, &self.wanted.clone());
+    pub fn catch_up(&mut self, ebpf: &mut Ebpf) -> Result<()> {
+        self.load_missing(ebpf, &self.wanted.clone())
     }
 
-    /// If the kernel refuses one, its samples go on without interpreted frames, and say so.
-    fn load_missing(&mut self, ebpf: &mut Ebpf, runtimes: &[u32]) {
+    fn load_missing(&mut self, ebpf: &mut Ebpf, runtimes: &[u32]) -> Result<()> {
         let is_loaded = |name: &str| ebpf.program(name).is_some_and(|program| program.fd().is_ok());
         let mut missing = Vec::new();
         for (slot, (ending, ..)) in SLOTS.iter().enumerate().filter(|(_, (.., caller))| is_loaded(caller)) {
             let walkers = runtimes.iter().map(|&it| (format!("{}_{ending}", runtime::NAMES[it as usize]), slot, it));
             missing.extend(walkers.filter(|(name, ..)| !is_loaded(name)));
         }
-        let result = load::load_each(ebpf, |name| missing.iter().any(|(wanted, ..)| wanted == name)).and_then(|()| {
-            missing.iter().try_for_each(|(name, slot, runtime)| {
-                let program = ebpf.program(name).with_context(|| format!("the eBPF object has no program {name}"))?;
-                Ok(self.tables[*slot].set(*runtime, program.fd()?, 0)?)
-            })
-        });
-        if let Err(error) = result {
-            tracing::warn!("some stacks will lack their interpreted frames: {error:#}");
-        }
+        load::load_each(ebpf, |name| missing.iter().any(|(wanted, ..)| wanted == name))?;
+        missing.iter().try_for_each(|(name, slot, runtime)| {
+            let program = ebpf.program(name).with_context(|| format!("the eBPF object has no program {name}"))?;
+            Ok(self.tables[*slot].set(*runtime, program.fd()?, 0)?)
+        })
     }
 }

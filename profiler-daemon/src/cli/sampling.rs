@@ -46,6 +46,7 @@ pub fn options(flags: &Sampling, cache_root: Option<PathBuf>) -> Result<pipeline
         labeler: Arc::default(),
         crashes: !flags.no_crashes,
         one_shot: false,
+        expected_runtimes: Vec::new(),
         sample_times: true,
     })
 }

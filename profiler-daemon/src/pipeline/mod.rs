@@ -69,7 +69,8 @@ impl Pipeline {
     /// `run` is the body of the sampling thread.
     fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
         let rings = Rings { crashes: options.crashes, waits: options.off_cpu.is_some(), one_shot: options.one_shot };
-        let capture = Capture::open(options.frequency, &options.selection, &options.cgroup_filter, rings)?;
+        let mut capture = Capture::open(options.frequency, &options.selection, &options.cgroup_filter, rings)?;
+        options.expected_runtimes.iter().try_for_each(|&runtime| capture.load_walkers(runtime))?;
         if let Some(shortage) = capture.shortage() {
             tracing::warn!("{shortage}");
         }

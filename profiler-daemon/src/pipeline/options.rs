@@ -38,6 +38,8 @@ pub struct Options {
     pub crashes: bool,
     /// Whether all slices make one profile. Stacks can then wait until the end for a runtime to name its code.
     pub one_shot: bool,
+    /// Interpreters whose walkers are loaded at the start, and not when they are first seen.
+    pub expected_runtimes: Vec<u32>,
     /// Whether slices have the time and the thread of each sample.
     pub sample_times: bool,
 }

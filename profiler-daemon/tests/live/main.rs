@@ -12,6 +12,7 @@ mod exact;
 mod guest;
 mod history;
 mod hosts;
+mod interpreters;
 mod java;
 mod labels;
 mod metrics;

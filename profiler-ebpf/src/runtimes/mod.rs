@@ -17,15 +17,20 @@ use core::ffi::c_void;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use profiler_common::flag;
-use profiler_common::interpreter::{Attachment, Scope};
+use profiler_common::interpreter::{Attachment, Library, Scope};
 
+use crate::arch::is_pointer;
 use crate::kernel::{copy, field};
+use crate::memory::read_user;
 use crate::work::Work;
 
 type Walk = walk::Walk<walk::AnyState>;
 
 /// The index of no walker.
 const NONE: u32 = u32::MAX;
+/// `r_debug.r_map`: the dynamic linker's list, in which an executable's own libraries come first.
+const DEBUG_MAP: u64 = 8;
+const MAX_LIBRARIES: u32 = 32;
 
 #[map]
 static INTERPRETERS: LruHashMap<Scope, Attachment> = LruHashMap::with_max_entries(4096, 0);
@@ -48,8 +53,30 @@ extern "C" fn attach(slot: u32) -> u32 {
     let (start, end): (u64, u64) = (field!(mm, mm_start_code), field!(mm, mm_end_code));
     let Some(found) = INTERPRETERS.get_ptr(Scope::executable(end.wrapping_sub(start))) else { return NONE };
     copy(&mut walk.attachment, found);
-    walk.attachment.address = walk.attachment.address.wrapping_add(start);
-    walk.attachment.runtime
+    let Library { debug_entry, dynamic } = walk.attachment.library;
+    let base = if dynamic == 0 { start } else { load_bias(slot, start.wrapping_add(debug_entry), dynamic) };
+    walk.attachment.address = walk.attachment.address.wrapping_add(base);
+    if base == 0 { NONE } else { walk.attachment.runtime }
+}
+
+/// The load bias of a [`Library`], or 0 if the process does not have it.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn load_bias(slot: u32, debug_entry: u64, dynamic: u64) -> u64 {
+    let debug = read_user(slot, debug_entry);
+    let mut link = if is_pointer(debug) { read_user(slot, debug + DEBUG_MAP) } else { 0 };
+    for _ in 0..MAX_LIBRARIES {
+        let mut fields = [0; 4];
+        if !is_pointer(link) || !object::read_words(slot, &mut fields, link) {
+            break;
+        }
+        let [bias, _name, its_dynamic, next] = fields;
+        if its_dynamic.wrapping_sub(bias) == dynamic {
+            return bias;
+        }
+        link = next;
+    }
+    0
 }
 
 /// Sends the thread's steps, after the definitions of code that the daemon has not seen lately. It follows the

@@ -27,9 +27,10 @@ impl Object {
         read_user_into(slot, &mut bytemuck::cast_slice_mut(&mut self.0)[..size], address);
     }
 
+    /// It is read afresh, since a global function may have filled the object by way of its own reference.
     #[inline(always)]
     pub fn word(&self, offset: u8) -> u64 {
-        self.0[usize::from(offset / 8)]
+        load(&self.0[usize::from(offset / 8)])
     }
 
     #[inline(always)]

@@ -45,7 +45,9 @@ impl Binary {
         let build_id = headers.build_id(file).map(|id| hex(&id)).unwrap_or_default();
         headers.sections.retain(|section| section.name == ".eh_frame" || section.name == ".debug_frame");
         headers.sections.shrink_to_fit();
-        headers.segments.retain(|segment| matches!(segment.kind, elf::PT_LOAD | elf::PT_GNU_EH_FRAME));
+        headers
+            .segments
+            .retain(|segment| matches!(segment.kind, elf::PT_LOAD | elf::PT_DYNAMIC | elf::PT_GNU_EH_FRAME));
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             fingerprint,

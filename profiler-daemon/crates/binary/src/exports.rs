@@ -18,6 +18,8 @@ pub struct Exports<'a> {
     hashes: u64,
     symbols: u64,
     names: u64,
+    /// In an executable, where the dynamic linker stores the address of its `r_debug`.
+    pub debug_entry: Option<ElfAddress>,
 }
 
 impl<'a> Exports<'a> {
@@ -30,7 +32,9 @@ impl<'a> Exports<'a> {
             let [_, address] = entries.iter().find(|[tag, _]| i64::from_le_bytes(*tag) == wanted)?;
             Some(headers.offset_of(ElfAddress(u64::from_le_bytes(*address)))?.0)
         };
+        let debug_index = entries.iter().position(|[tag, _]| i64::from_le_bytes(*tag) == elf::DT_DEBUG);
         Some(Self {
+            debug_entry: debug_index.map(|index| ElfAddress(segment.address.0.wrapping_add(16 * index as u64 + 8))),
             file,
             hashes: table(elf::DT_GNU_HASH)?,
             symbols: table(elf::DT_SYMTAB)?,

@@ -17,7 +17,11 @@ pub fn is_runtime_library(name: &[u8]) -> bool {
 
 /// What was detected in one file's content. For most files that is nothing.
 #[derive(Default)]
-pub struct BinaryRuntimes(Box<[(usize, Box<dyn BinaryState>)]>);
+pub struct BinaryRuntimes {
+    states: Box<[(usize, Box<dyn BinaryState>)]>,
+    /// See [`Exports::debug_entry`].
+    pub(crate) debug_entry: Option<ElfAddress>,
+}
 
 impl BinaryRuntimes {
     /// Asks every runtime. It reads the file, so it runs on a loader thread.
@@ -26,12 +30,13 @@ impl BinaryRuntimes {
             return Self::default();
         }
         let file = ElfFile { content, headers, exports: Exports::of(content, headers) };
-        Self(RUNTIMES.iter().enumerate().filter_map(|(index, it)| Some((index, it.detect(&file)?))).collect())
+        let states = RUNTIMES.iter().enumerate().filter_map(|(index, it)| Some((index, it.detect(&file)?))).collect();
+        Self { states, debug_entry: file.exports.and_then(|exports| exports.debug_entry) }
     }
 
     /// Each state, with its runtime's index in [`RUNTIMES`].
     pub(crate) fn states(&self) -> impl Iterator<Item = (usize, &dyn BinaryState)> {
-        self.0.iter().map(|(index, state)| (*index, &**state))
+        self.states.iter().map(|(index, state)| (*index, &**state))
     }
 
     #[inline]

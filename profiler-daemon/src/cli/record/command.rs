@@ -7,6 +7,7 @@ use std::process::{Child, Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use profiler_common::interpreter::runtime;
 use rustix::process::{Gid, Resource, Rlimit, Uid, setrlimit};
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 
@@ -81,4 +82,10 @@ pub fn exit_code(mut child: Child, signals: &Signals, grace: Duration) -> Result
         };
         signals.wait_for_stop(left);
     }
+}
+
+/// The interpreters that a command seems to run. A short script would be over before their walkers had been loaded.
+pub fn interpreters_in(command: &[OsString]) -> Vec<u32> {
+    let is_named = |name: &str| command.iter().any(|word| word.to_string_lossy().contains(name));
+    (0..).zip(runtime::NAMES).filter(|(_, name)| is_named(name)).map(|(runtime, _)| runtime).collect()
 }

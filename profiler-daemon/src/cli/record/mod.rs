@@ -59,6 +59,7 @@ pub fn record(arguments: Record) -> Result<ExitCode> {
     (options.one_shot, options.sample_times) = (true, output.format().needs_times());
     if !arguments.command.is_empty() {
         options.selection.spawner = Some(rustix::thread::gettid().as_raw_nonzero().get().unsigned_abs());
+        options.expected_runtimes = command::interpreters_in(&arguments.command);
     }
 
     let frequency = options.frequency;

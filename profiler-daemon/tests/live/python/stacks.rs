@@ -37,11 +37,11 @@ pub fn check_shapes(python: &str) {
     let hidden = hidden.filter(|stack| !stack.has(&[UNDETECTED]));
     let count = |frames: &[String], name: &str| frames.iter().filter(|frame| *frame == name).count();
     // The stack is too deep on the way down to `too_deep` as well, and on the way back.
-    let (cut, whole) = (hidden.with("too_deep"), hidden.filter(|stack| count(&stack.frames, "recurses") <= 1000));
+    let (cut, whole) = (hidden.with("too_deep"), hidden.filter(|stack| count(&stack.frames, "recurses") <= 4000));
     CHAINS.iter().for_each(|chain| whole.assert_chain(chain));
     whole.with("deep").assert_share(1.0, |stack| count(&stack.frames, "recurses") == 900);
     cut.assert_share(1.0, |stack| {
-        stack.has(&["[truncated: interpreter-depth]", "recurses"]) && count(&stack.frames, "recurses") > 1000
+        stack.has(&["[truncated: interpreter-depth]", "recurses"]) && count(&stack.frames, "recurses") > 4000
     });
     assert_eq!(hidden.filter(|stack| stack.frames.iter().any(|frame| frame.starts_with("_PyEval"))).samples(), 0);
 

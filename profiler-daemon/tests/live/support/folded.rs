@@ -6,9 +6,12 @@ use std::fmt;
 /// Fewer samples than this show nothing about a share.
 pub(super) const ENOUGH_SAMPLES: u64 = 20;
 /// Parts of the names of files that distributions ship stripped. No other file may give an address in place of a name.
-const STRIPPED: [&str; 13] = [
+const STRIPPED: [&str; 16] = [
     ".so.",
     "python3",
+    "ruby",
+    "php",
+    "perl",
     ".cpython-",
     "[vdso]",
     "beam.smp",
@@ -21,6 +24,10 @@ const STRIPPED: [&str; 13] = [
     "libclrjit",
     "libSystem.",
 ];
+
+/// The frames that stand for what is not known.
+const PLACEHOLDERS: [&str; 9] =
+    ["[gap]", "[unknown]", "[python]", "[java]", "[javascript]", "[dotnet]", "[ruby]", "[php]", "[perl]"];
 
 /// One line of a folded profile.
 #[derive(Clone)]
@@ -59,9 +66,7 @@ impl Stack {
     pub fn is_damaged(&self) -> bool {
         let is_lost = |frame: &String| match frame.split_once("+0x") {
             Some((file, _)) => !STRIPPED.iter().any(|part| file.contains(part)),
-            None => {
-                matches!(frame.as_str(), "[gap]" | "[unknown]" | "[python]" | "[java]" | "[javascript]" | "[dotnet]")
-            }
+            None => PLACEHOLDERS.contains(&frame.as_str()),
         };
         self.is_truncated() || self.frames.iter().any(is_lost)
     }

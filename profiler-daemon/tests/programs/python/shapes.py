@@ -130,7 +130,7 @@ def main() -> None:
             shape()
         asyncio.run(awaits())
         recurses(900, deep)
-        recurses(3000, too_deep)
+        recurses(5000, too_deep)
         for child in threading.Thread(target=in_thread), multiprocessing.get_context("fork").Process(target=in_worker):
             child.start()
             child.join()

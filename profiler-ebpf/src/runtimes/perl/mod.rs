@@ -9,6 +9,7 @@ use super::object::{Object, read_word};
 use super::thread_local::thread_pointer;
 use super::walk::frame_loop;
 use crate::arch;
+use crate::maps::load;
 use crate::memory::read_user;
 use crate::work::Work;
 
@@ -86,10 +87,28 @@ extern "C" fn perl_find_thread(slot: u32) -> u32 {
     };
     if !arch::is_pointer(variables) {
         return walk.end(verdict::UNKNOWN_THREAD);
-    } else if layout.build < build::GLIBC_THREADS && task.tid != task.pid {
-        walk.verdict = verdict::ANY_THREAD;
     }
-    let state = &mut walk.state;
+    let (has_threads, is_main_thread) = (layout.build >= build::GLIBC_THREADS, task.tid == task.pid);
+    walk.verdict = if has_threads || is_main_thread { verdict::COMPLETE } else { verdict::ANY_THREAD };
+    let has_stack = perl_enter_interpreter(slot, variables) != 0;
+    let is_idle = !has_stack || load(&walk.state.left) == 0 && walk.state.stack.int(STACK_TYPE) == MAIN_STACK;
+    // While a thread builds or destroys another's interpreter, that one is its own.
+    if is_idle && has_threads && is_main_thread {
+        let first = read_user(slot, address.wrapping_add_signed(layout.first_interpreter.into()));
+        if first != variables {
+            walk.verdict = verdict::ANY_THREAD;
+            return perl_enter_interpreter(slot, first);
+        }
+    }
+    has_stack.into()
+}
+
+/// Starts at the innermost context of the interpreter that has these variables. It returns 0 if the verdict is in.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn perl_enter_interpreter(slot: u32, variables: u64) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    let (layout, state) = (walk.attachment.layout::<Layout>(), &mut walk.state);
     (state.has_calls, state.is_after_return) = (0, 0);
     state.statement = read_user(slot, variables.wrapping_add_signed(layout.statement.into()));
     match read_word(slot, variables.wrapping_add_signed(layout.stack.into())) {
@@ -173,7 +192,8 @@ extern "C" fn perl_call(slot: u32, code_kind: i32) -> u32 {
     state.statement = caller;
     // Until its first statement and after its last, a call is still at its caller's. So is one that recurses there.
     let is_at_caller = code_kind != code_kind::MAIN && statement == caller && state.code.depth <= 1;
-    if is_innermost && is_at_caller && (is_known == 0 || state.code.depth == 0) {
+    let is_outside = if code_kind == code_kind::SUB { is_known == 0 || state.code.depth == 0 } else { is_at_caller };
+    if is_innermost && is_outside {
         return 1;
     } else if is_known == 0 {
         return walk.end(verdict::BAD_FRAME);

@@ -89,7 +89,9 @@ extern "C" fn ruby_try_context(slot: u32, variable: u64) -> u32 {
     state.next = state.first;
     state.end = context.word(CONTEXT_STACK).wrapping_add(context.word(CONTEXT_STACK_WORDS).wrapping_mul(8));
     let link = state.thread.wrapping_add(walk.attachment.layout::<Layout>().thread_context.into());
-    let has_stack = (context.word(CONTEXT_STACK)..=state.end).contains(&state.first);
+    // Another variable has the thread, which points at its context in the same way. Its second word is no size.
+    let has_stack = context.word(CONTEXT_STACK_WORDS) <= u32::MAX.into()
+        && (context.word(CONTEXT_STACK)..=state.end).contains(&state.first);
     (has_stack && is_pointer(state.thread) && read_user(slot, link) == address).into()
 }
 

@@ -33,6 +33,11 @@ impl ElfFile<'_> {
         self.symbol(name).map(|(start, size)| start.0..start.0.saturating_add(size))
     }
 
+    /// All the parts of those of these functions that the file exports.
+    pub fn code_of(&self, names: &[&str]) -> Vec<Range<u64>> {
+        names.iter().filter_map(|name| self.function(name)).flat_map(|function| self.parts(function)).collect()
+    }
+
     /// A function's code, and the cold parts that the compiler has split off. A tail call enters another function only
     /// at its start, and without a condition.
     pub fn parts(&self, function: Range<u64>) -> Vec<Range<u64>> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profiler_unwind::{Frame, Position};
+use profiler_unwind::{Frame, Position, Trace};
 
 use super::splice::Item;
 use crate::mappings::{Mappings, Region};
@@ -37,8 +37,20 @@ pub fn interpreter<'a>(mappings: &'a impl Mappings, native: &'a [Frame]) -> Opti
     in_interpreter(mappings, native).next().map(|(.., build)| build)
 }
 
+/// Whether the thread may have interpreted frames. An interpreter that is starting up has none.
+pub fn may_be_in_loop(mappings: &impl Mappings, trace: &Trace) -> bool {
+    in_interpreter(mappings, &trace.frames).any(|(_, address, build)| {
+        trace.truncation.is_some() || build.evaluation_loop.as_ref().is_none_or(|code| has(&code.entry, address))
+    })
+}
+
 fn has(parts: &[Range<u64>], address: u64) -> bool {
     parts.iter().any(|part| part.contains(&address))
+}
+
+/// Whether a frame is in code that a JIT has made.
+pub fn is_generated(mappings: &impl Mappings, frame: &Frame) -> bool {
+    matches!(mappings.region(frame.address()), Some((_, Region::Generated)))
 }
 
 /// Whether a frame is of the function by which an evaluation loop dispatches.
@@ -47,8 +59,8 @@ pub fn is_dispatch(mappings: &impl Mappings, frame: &Frame) -> bool {
         .any(|(_, address, build)| build.evaluation_loop.as_ref().is_some_and(|it| has(&it.dispatch, address)))
 }
 
-/// The stack pointers of a runtime's evaluation loops that each start a run, innermost first.
-pub fn loops(mappings: &impl Mappings, native: &[Frame], runtime: u32) -> Vec<u64> {
+/// The frames of a runtime's evaluation loops that each start a run, innermost first.
+pub fn loops(mappings: &impl Mappings, native: &[Frame], runtime: u32) -> Vec<Frame> {
     let mut loops: Vec<usize> = Vec::new();
     let mut catcher = None;
     for (index, address, build) in in_interpreter(mappings, native).filter(|(.., build)| build.runtime == runtime) {
@@ -58,13 +70,15 @@ pub fn loops(mappings: &impl Mappings, native: &[Frame], runtime: u32) -> Vec<u6
                 loops.pop();
             }
             loops.push(index);
+        } else if has(&code.jit_callers, address) {
+            loops.extend(index.checked_sub(1).filter(|&callee| is_generated(mappings, &native[callee])));
         } else if loops.last().is_some_and(|last| last + 1 == index) {
             let size = native.get(index + 1).map_or(0, |caller| caller.sp.saturating_sub(native[index].sp));
             let is_unknown = code.catching_callers.as_ref().is_some_and(|known| !has(known, address));
             catcher = (is_unknown && size >= JUMP_BUFFER).then_some(index);
         }
     }
-    loops.into_iter().map(|index| native[index].sp).collect()
+    loops.into_iter().map(|index| native[index]).collect()
 }
 
 /// Whether an evaluation loop's stack frame holds none of the entries in `items`, which means that its calls are missing.

@@ -12,12 +12,11 @@ mod stack;
 
 use profiler_common::interpreter::{Attachment, InterpreterFrame, Report, Scope, verdict};
 use profiler_model::{Sample, Truncation};
-use profiler_unwind::{Frame, Trace};
+use profiler_unwind::Trace;
 
 use self::attachments::Attachments;
 use self::codes::Codes;
 use self::failure::Failure;
-use self::pairing::Pairing;
 pub use self::splice::MixedFrame;
 pub use self::stack::InterpretedStack;
 use crate::mappings::Mappings;
@@ -72,7 +71,7 @@ impl Interpreters {
         self.stack.clear();
         match sample.interpreted.report {
             Some(report) => self.read_walk(report, &sample.interpreted.steps, mappings, trace),
-            None => self.explain_missing_walk(sample, mappings, &trace.frames),
+            None => self.explain_missing_walk(sample, mappings, trace),
         }
         &self.stack
     }
@@ -81,20 +80,21 @@ impl Interpreters {
     fn read_walk(&mut self, report: Report, steps: &[InterpreterFrame], mappings: &impl Mappings, trace: &Trace) {
         let Some(names) = self.languages.get(report.runtime) else { return };
         let (stack, native) = (&mut self.stack, &trace.frames[..]);
-        let is_in_interpreter = || evidence::interpreter(mappings, native).is_some();
         let (failure, lacks_frames) = match report.verdict {
             verdict::ANY_THREAD if evidence::loops(mappings, native, report.runtime).is_empty() => return,
             verdict::COMPLETE | verdict::TOO_DEEP | verdict::UNKNOWN_THREAD | verdict::ANY_THREAD => {
                 stack.truncation = (report.verdict == verdict::TOO_DEEP).then_some(Truncation::InterpreterDepth);
-                let found_thread = report.verdict != verdict::UNKNOWN_THREAD;
-                let loops = (found_thread && pairing::is_by_order(report.runtime, steps))
-                    .then(|| evidence::loops(mappings, native, report.runtime));
-                let is_rooted = trace.truncation.is_none() && !native.contains(&Frame::GAP);
-                let mut pairing = loops.as_ref().map(|loops| Pairing::new(steps, stack.is_cut(), loops, is_rooted));
-                let is_named = stack.fill(names, steps, pairing.as_mut());
-                let lacks_run =
-                    || !stack.is_cut() && evidence::has_frameless_loop(mappings, native, &stack.items, found_thread);
-                if pairing.map_or_else(lacks_run, |pairing| !pairing.is_sound) {
+                let (is_named, has_every_run) = if pairing::is_by_order(report.runtime, steps) {
+                    stack.fill_by_order(names, steps, mappings, trace)
+                } else {
+                    let (is_named, found_thread) =
+                        (stack.fill(names, steps, None), report.verdict != verdict::UNKNOWN_THREAD);
+                    (
+                        is_named,
+                        stack.is_cut() || !evidence::has_frameless_loop(mappings, native, &stack.items, found_thread),
+                    )
+                };
+                if !has_every_run {
                     (Failure::FramelessLoop, true)
                 } else if !is_named {
                     (Failure::Unnamed, false)
@@ -105,9 +105,9 @@ impl Interpreters {
                 }
             }
             verdict::NOT_RUNNING => (Failure::NotRunning, evidence::has_frameless_loop(mappings, native, &[], false)),
-            verdict::UNREADABLE => (Failure::Unreadable, is_in_interpreter()),
-            verdict::TOO_MANY_THREADS => (Failure::TooManyThreads, is_in_interpreter()),
-            _ => (Failure::BadFrame, trace.truncation.is_some() || is_in_interpreter()),
+            verdict::UNREADABLE => (Failure::Unreadable, evidence::may_be_in_loop(mappings, trace)),
+            verdict::TOO_MANY_THREADS => (Failure::TooManyThreads, evidence::may_be_in_loop(mappings, trace)),
+            _ => (Failure::BadFrame, trace.truncation.is_some() || evidence::may_be_in_loop(mappings, trace)),
         };
         names.count(Err(failure));
         if lacks_frames {
@@ -117,21 +117,19 @@ impl Interpreters {
 
     /// The kernel had no attachment for the process. If the thread was in an interpreter of a known version, the
     /// attachment had not been sent yet or has been evicted from the kernel's LRU map, so it is sent again.
-    fn explain_missing_walk(&mut self, sample: &Sample, mappings: &impl Mappings, native: &[Frame]) {
-        let Some(build) = evidence::interpreter(mappings, native) else { return };
+    fn explain_missing_walk(&mut self, sample: &Sample, mappings: &impl Mappings, trace: &Trace) {
+        let Some(build) = evidence::interpreter(mappings, &trace.frames) else { return };
         let task = &sample.head.task;
-        let (failure, lacks_frames) = if build.attachment.is_some() {
+        let failure = if build.attachment.is_some() {
             self.attachments.resend(task.pid, task.start_stack, mappings);
-            (Failure::Undetected, true)
+            Failure::Undetected
         } else {
-            let may_be_in_loop =
-                build.evaluation_loop.is_none() || evidence::has_frameless_loop(mappings, native, &[], false);
-            (Failure::UnknownVersion, may_be_in_loop)
+            Failure::UnknownVersion
         };
         if let Some(names) = self.languages.get(build.runtime) {
             names.count(Err(failure));
         }
-        self.stack.truncation = lacks_frames.then(|| failure.truncation());
+        self.stack.truncation = evidence::may_be_in_loop(mappings, trace).then(|| failure.truncation());
     }
 
     /// To be called about once a second.

@@ -4,18 +4,19 @@
 //! is pushed before its loop is called, or by that loop, and likewise on the way out.
 
 use profiler_common::interpreter::{InterpreterFrame, kind, runtime};
+use profiler_unwind::Frame;
 
 use super::splice::{INSIDE, OUTSIDE};
 
 /// Whether the walker has left the places of its runs to be found. CPython's gives addresses from 3.11 on.
 pub fn is_by_order(runtime: u32, steps: &[InterpreterFrame]) -> bool {
-    runtime != runtime::PYTHON || steps.iter().any(|step| step.kind == kind::LOOP)
+    runtime != runtime::PYTHON && !steps.is_empty() || steps.iter().any(|step| step.kind == kind::LOOP)
 }
 
 /// Gives out the entries of a walk's runs, innermost first.
 pub struct Pairing<'a> {
-    /// The stack pointers of the loops that are left.
-    loops: &'a [u64],
+    /// The loops that are left.
+    loops: &'a [Frame],
     /// So many of the next runs have none.
     unpaired: usize,
     /// Whether there are as many runs as loops, but for the innermost.
@@ -23,15 +24,17 @@ pub struct Pairing<'a> {
 }
 
 impl<'a> Pairing<'a> {
-    /// `loops` are innermost first. If they or the steps stop short of the root, the two are counted from the leaf.
-    pub fn new(steps: &[InterpreterFrame], is_cut: bool, loops: &'a [u64], is_rooted: bool) -> Self {
+    /// `loops` are innermost first. If they or the steps stop short of the root, or don't match, the two are
+    /// counted from the leaf.
+    pub fn new(steps: &[InterpreterFrame], is_cut: bool, loops: &'a [Frame], is_rooted: bool) -> Self {
         let own = steps.split(|step| step.kind == kind::OTHER_STACK).next().unwrap_or_default();
         let runs = own.iter().filter(|step| step.kind == kind::LOOP).count();
-        if !is_rooted || is_cut && own.len() == steps.len() {
-            return Self { loops, unpaired: 0, is_sound: true };
+        let is_short = !is_rooted || is_cut && own.len() == steps.len();
+        if is_short || runs.abs_diff(loops.len()) > 1 {
+            return Self { loops, unpaired: 0, is_sound: is_short };
         }
         let paired = &loops[loops.len().saturating_sub(runs)..];
-        Self { loops: paired, unpaired: runs - paired.len(), is_sound: runs.abs_diff(loops.len()) <= 1 }
+        Self { loops: paired, unpaired: runs - paired.len(), is_sound: true }
     }
 
     /// The entry of the next run.
@@ -40,7 +43,7 @@ impl<'a> Pairing<'a> {
             self.unpaired = rest;
             return INSIDE;
         }
-        self.loops.split_off_first().copied().unwrap_or(OUTSIDE)
+        self.loops.split_off_first().map_or(OUTSIDE, |frame| frame.sp)
     }
 
     /// Leaves the sampled stack, for that of the code which has resumed its fiber.
@@ -51,11 +54,14 @@ impl<'a> Pairing<'a> {
 
 #[cfg(test)]
 mod tests {
+    use profiler_unwind::Position;
+
     use super::*;
 
     fn entries(kinds: &[u32], is_cut: bool, loops: &[u64], is_rooted: bool) -> (Vec<u64>, bool) {
         let steps: Vec<_> = kinds.iter().map(|&kind| InterpreterFrame { subject: 0, position: 0, kind }).collect();
-        let mut pairing = Pairing::new(&steps, is_cut, loops, is_rooted);
+        let loops: Vec<_> = loops.iter().map(|&sp| Frame::new(0, sp, Position::Return)).collect();
+        let mut pairing = Pairing::new(&steps, is_cut, &loops, is_rooted);
         (kinds.iter().filter(|&&it| it == kind::LOOP).map(|_| pairing.next_entry()).collect(), pairing.is_sound)
     }
 

@@ -1,6 +1,8 @@
 //! A thread's interpreted stack, with names.
 
-use profiler_common::interpreter::{InterpreterFrame, kind};
+use std::borrow::Cow;
+
+use profiler_common::interpreter::{InterpreterFrame, NO_POSITION, kind};
 use profiler_model::{Outcome, Sample, Truncation};
 use profiler_unwind::{Frame, Trace};
 
@@ -62,6 +64,25 @@ impl InterpretedStack {
     pub(super) fn clear(&mut self) {
         self.items.clear();
         self.truncation = None;
+    }
+
+    /// Names steps whose runs have no addresses. It returns whether every call has a name, and every loop a run.
+    pub(super) fn fill_by_order(
+        &mut self,
+        names: &mut Codes,
+        steps: &[InterpreterFrame],
+        mappings: &impl Mappings,
+        trace: &Trace,
+    ) -> (bool, bool) {
+        let loops = evidence::loops(mappings, &trace.frames, names.language.runtime());
+        let is_rooted = trace.truncation.is_none() && !trace.frames.contains(&Frame::GAP);
+        let mut pairing = Pairing::new(steps, self.is_cut(), &loops, is_rooted);
+        let mut steps = Cow::from(steps);
+        // A JIT's code stores its place only when it calls a function.
+        if loops.first().is_some_and(|innermost| evidence::is_generated(mappings, innermost)) {
+            steps.to_mut().iter_mut().take(1).for_each(|innermost| innermost.position = NO_POSITION);
+        }
+        (self.fill(names, &steps, Some(&mut pairing)), pairing.is_sound)
     }
 
     /// Names the walker's steps. It returns whether every call has a name.

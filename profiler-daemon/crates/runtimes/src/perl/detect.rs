@@ -12,13 +12,11 @@ pub const LIBRARY: &str = "libperl";
 /// The interpreter in a file, if it has one.
 pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
     file.symbol("Perl_runops_standard")?;
-    let code =
-        |names: &[&str]| names.iter().filter_map(|name| file.function(name)).flat_map(|it| file.parts(it)).collect();
     let evaluation_loop = EvaluationLoop {
-        entry: code(&["Perl_runops_standard", "Perl_runops_debug"]),
-        dispatch: Vec::new(),
+        entry: file.code_of(&["Perl_runops_standard", "Perl_runops_debug"]),
         // `docatch` is static. It calls the loop for an `eval` in a sub that C has called.
-        catching_callers: Some(code(&["perl_run", "Perl_call_sv", "Perl_eval_sv", "Perl_amagic_call"])),
+        catching_callers: Some(file.code_of(&["perl_run", "Perl_call_sv", "Perl_eval_sv", "Perl_amagic_call"])),
+        ..EvaluationLoop::default()
     };
     Some(InterpreterBuild {
         runtime: runtime::PERL,
@@ -41,7 +39,8 @@ fn attachment(file: &ElfFile<'_>) -> Option<Attachment> {
         let stack = distance(statement, file.address("PL_curstackinfo")?)?;
         (statement, Layout { statement: 0, stack, build: build::GLOBALS, ..layout })
     } else if let Some(key) = file.address("PL_thr_key") {
-        (key, Layout { build: if file.is_for_glibc() { build::GLIBC_THREADS } else { build::MUSL_THREADS }, ..layout })
+        let build = if file.is_for_glibc() { build::GLIBC_THREADS } else { build::MUSL_THREADS };
+        (key, Layout { build, first_interpreter: distance(key, file.address("PL_curinterp")?)?, ..layout })
     } else {
         (file.address("PL_curinterp")?, Layout { build: build::MULTIPLICITY, ..layout })
     };

@@ -11,11 +11,15 @@ pub const LIBRARY: &str = "libphp";
 /// The interpreter in a file, if it has one.
 pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
     file.symbol("zend_vm_kind")?;
-    let entry = file.parts(file.function("execute_ex")?);
+    let evaluation_loop = EvaluationLoop {
+        entry: file.code_of(&["execute_ex"]),
+        jit_callers: file.code_of(&["zend_execute", "zend_call_function", "zend_generator_resume"]),
+        ..EvaluationLoop::default()
+    };
     Some(InterpreterBuild {
         runtime: runtime::PHP,
         attachment: attachment(file),
-        evaluation_loop: Some(EvaluationLoop { entry, ..EvaluationLoop::default() }),
+        evaluation_loop: Some(evaluation_loop),
         file_names: &[LIBRARY, "php"],
         has_function: |name, _| {
             let starts = ["zend_", "ZEND_", "php_", "zif_", "zim_", "execute_ex"];

@@ -31,6 +31,8 @@ pub struct EvaluationLoop {
     pub dispatch: Vec<Range<u64>>,
     /// Where a loop may call itself again only to catch exceptions: the other functions that call `setjmp` and then it.
     pub catching_callers: Option<Vec<Range<u64>>>,
+    /// Where a loop may jump into its JIT's code, which then runs in its frame: the functions that call it.
+    pub jit_callers: Vec<Range<u64>>,
 }
 
 impl BinaryState for InterpreterBuild {

@@ -24,10 +24,9 @@ pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
             .and_then(layout::of_version),
     };
     // A file that exports the interpreter's state would export its loop too, if it had one.
-    let evaluation_loop = file.address("_PyRuntime").map(|_| EvaluationLoop {
-        entry: file.function("_PyEval_EvalFrameDefault").map(|code| file.parts(code)).unwrap_or_default(),
-        ..EvaluationLoop::default()
-    });
+    let evaluation_loop = file
+        .address("_PyRuntime")
+        .map(|_| EvaluationLoop { entry: file.code_of(&["_PyEval_EvalFrameDefault"]), ..EvaluationLoop::default() });
     Some(InterpreterBuild {
         runtime: runtime::PYTHON,
         attachment: layout.map(|layout| Attachment::new(runtime::PYTHON, address.0, layout)),

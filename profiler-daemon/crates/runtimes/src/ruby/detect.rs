@@ -63,7 +63,11 @@ fn evaluation_loop(file: &ElfFile<'_>) -> Option<EvaluationLoop> {
     let size = |code: &Range<u64>| code.end - code.start;
     let (entry, dispatch) =
         pairs.max_by_key(|(_, callee)| size(callee)).filter(|(_, it)| size(it) >= LEAST_DISPATCH)?;
-    Some(EvaluationLoop { entry: file.parts(entry.clone()), dispatch: file.parts(dispatch), catching_callers: None })
+    Some(EvaluationLoop {
+        entry: file.parts(entry.clone()),
+        dispatch: file.parts(dispatch),
+        ..EvaluationLoop::default()
+    })
 }
 
 /// `ruby_global_symbols.ids`. `rb_id2str` uses that structure, itself or within two calls.
