@@ -56,8 +56,12 @@ pub extern "C" fn scan_page(slot: u32) -> u32 {
     let (lowest, span) = (work.switches.lowest, work.switches.highest - work.switches.lowest);
     for index in 0..PAGE / WORD {
         let word = work.payload_word(index as usize);
+        // In Boost.Context a fiber starts with its return address in `rbp` too, which it saves just below.
+        let is_copy = || work.payload_word(index as usize + 1) == word;
         if index >= load(&length) / WORD
-            || word.wrapping_sub(lowest) <= span && follow_switch(slot, word, start + WORD * (index + 1)) != 0
+            || word.wrapping_sub(lowest) <= span
+                && !is_copy()
+                && follow_switch(slot, word, start + WORD * (index + 1)) != 0
         {
             break;
         }

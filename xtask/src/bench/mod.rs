@@ -33,6 +33,8 @@ enum Part {
     Hosts,
     /// What language runtimes cost, beside native code
     Runtimes,
+    /// What a sample of Ruby, PHP and Perl costs, beside one of Python
+    Interpreters,
     /// What off-CPU time costs programs, beside perf
     Waits,
     /// What many sleeping threads cost the daemon
@@ -56,7 +58,7 @@ pub struct Options {
     /// How many services of each runtime run at once, or 0 for none
     #[arg(long, value_delimiter = ',', default_values = ["1", "50"])]
     processes: Vec<usize>,
-    /// How often `cost`, `standing`, `runtimes`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
+    /// How often `cost`, `standing`, `runtimes`, `interpreters`, `waits`, `sleepers` and the copies of `hosts` repeat each measurement
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Measure this binary, and build none. `standing` and `history` need one with the feature `bench`
@@ -93,6 +95,9 @@ pub fn bench(options: &Options) -> Result<()> {
     }
     if is_wanted(Part::Runtimes) {
         step("Runtimes", || runtimes::run(&profilerd, &options.runtime, &options.processes, options.rounds.into()))?;
+    }
+    if is_wanted(Part::Interpreters) {
+        step("Interpreters", || runtimes::interpreters(&profilerd, options.rounds.into()))?;
     }
     if is_wanted(Part::Waits) {
         step("Waits", || waits::slowdown(&profilerd, options.rounds.into()))?;

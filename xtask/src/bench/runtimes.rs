@@ -10,6 +10,7 @@ use super::daemon::Daemon;
 use super::meter::{MIB, Meter, WORKLOAD};
 use super::spread::Spread;
 use crate::shell::Checked;
+use crate::tools;
 
 /// Each has a chain of 40 frames and a service in `workloads.sh`.
 pub const RUNTIMES: [&str; 3] = ["java", "node", "dotnet"];
@@ -60,13 +61,11 @@ fn services(meter: &Meter, profilerd: &Path, runtime: &str, count: usize) -> Res
     daemon.stop()
 }
 
-pub fn run(profilerd: &Path, runtimes: &[String], counts: &[usize], rounds: usize) -> Result<()> {
-    let meter = Meter::new()?;
-    let chains: Vec<_> = ["c"].into_iter().chain(runtimes.iter().map(String::as_str)).collect();
-    chains.iter().try_for_each(|chain| meter.script(WORKLOAD, &format!("sh workload prepare-{chain}")).run())?;
-    println!("| Runtime | Hz | µs a sample | Ratio to C |\n{}|", "| --- ".repeat(4));
+/// Prints what a sample of each chain costs, beside one of the first.
+fn sample_costs(meter: &Meter, profilerd: &Path, chains: &[&str], rounds: usize) -> Result<()> {
+    println!("| Runtime | Hz | µs a sample | Ratio to {} |\n{}|", chains[0], "| --- ".repeat(4));
     for rate in RATES {
-        let round = |_| chains.iter().map(|chain| sample_cost(&meter, profilerd, chain, rate)).collect();
+        let round = |_| chains.iter().map(|chain| sample_cost(meter, profilerd, chain, rate)).collect();
         let costs: Vec<Vec<f64>> = (0..rounds).map(round).collect::<Result<_>>()?;
         for (index, chain) in chains.iter().enumerate() {
             let own: Spread = costs.iter().map(|round| round[index]).collect();
@@ -74,6 +73,20 @@ pub fn run(profilerd: &Path, runtimes: &[String], counts: &[usize], rounds: usiz
             println!("| {chain} | {rate} | {own} | {ratio:.2} |");
         }
     }
+    Ok(())
+}
+
+/// The interpreters, beside CPython 3.11.
+pub fn interpreters(profilerd: &Path, rounds: usize) -> Result<()> {
+    tools::apt(&["php-cli", "ruby"])?;
+    sample_costs(&Meter::new()?, profilerd, &["python", "ruby", "php", "perl"], rounds)
+}
+
+pub fn run(profilerd: &Path, runtimes: &[String], counts: &[usize], rounds: usize) -> Result<()> {
+    let meter = Meter::new()?;
+    let chains: Vec<_> = ["c"].into_iter().chain(runtimes.iter().map(String::as_str)).collect();
+    chains.iter().try_for_each(|chain| meter.script(WORKLOAD, &format!("sh workload prepare-{chain}")).run())?;
+    sample_costs(&meter, profilerd, &chains, rounds)?;
     println!(
         "\n| Runtime | Processes | Peak MiB | Of that, the runtime's | % of a core | Hz at the end | Complete |\n{}|",
         "| --- ".repeat(7)

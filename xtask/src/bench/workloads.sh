@@ -24,6 +24,10 @@ endless-java) exec "$jdk/java" -XX:-UsePerfData Chain ;;
 services-java)
     for _ in $(seq "$2"); do "$jdk/java" -XX:-UsePerfData -Xmx64m Service $((4 * $2 - 4)) & done
     ;;
+endless-python) while /usr/bin/python3 "$PROGRAMS/bench/chain.py"; do :; done ;;
+endless-ruby) exec /usr/bin/ruby "$PROGRAMS/bench/chain.rb" ;;
+endless-php) exec /usr/bin/php "$PROGRAMS/bench/chain.php" ;;
+endless-perl) exec /usr/bin/perl "$PROGRAMS/bench/chain.pl" ;;
 prepare-node) ;;
 endless-node) exec node --no-turbo-inlining "$PROGRAMS/bench/chain.js" ;;
 services-node) for _ in $(seq "$2"); do node "$PROGRAMS/bench/service.js" $((4 * $2 - 4)) & done ;;

@@ -58,6 +58,10 @@ impl RuntimeRules for BinaryRuntimes {
         self.states().find_map(|(_, state)| state.frame(arch, file, address, position))
     }
 
+    fn enters_push_only_code(&self) -> bool {
+        self.interpreter().and_then(|build| build.evaluation_loop.as_ref()).is_some_and(|it| it.has_push_only_jit)
+    }
+
     fn is_root(&self, function: ElfAddress) -> bool {
         self.states().any(|(_, state)| state.is_root(function))
     }

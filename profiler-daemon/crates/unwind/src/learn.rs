@@ -35,6 +35,7 @@ pub fn from_bytes(
 /// What a file says of its address `pc`.
 pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64, position: Position) -> PcInfo {
     let mut info = from_bytes(arch, cache, file, pc, position, Origin::File);
+    info.may_enter_push_only_code = info.call == Call::Indirect && file.runtime.enters_push_only_code();
     if matches!(info.role, Role::SignalReturn | Role::FiberRoot) {
         return info;
     }

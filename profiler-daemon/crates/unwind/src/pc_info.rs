@@ -32,6 +32,8 @@ pub struct PcInfo {
     pub role: Role,
     /// Whether a [`JitUnwinder`](crate::JitUnwinder) is to be asked first.
     pub is_managed: bool,
+    /// Whether it is the return address of a call that [may enter](crate::RuntimeRules::enters_push_only_code) such code.
+    pub may_enter_push_only_code: bool,
     /// The rule in a table.
     pub rule: Option<Arc<Rule>>,
     /// How far back its function starts, if a table says so.

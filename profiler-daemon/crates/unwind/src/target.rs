@@ -95,6 +95,11 @@ pub trait RuntimeRules {
         false
     }
 
+    /// Whether the file enters generated code whose frames hold nothing but pushed registers, as YJIT's do.
+    fn enters_push_only_code(&self) -> bool {
+        false
+    }
+
     /// Whether the frames of the function that starts here are roots, though its FDE gives them a caller.
     fn is_root(&self, _function: ElfAddress) -> bool {
         false

@@ -33,6 +33,8 @@ pub struct EvaluationLoop {
     pub catching_callers: Option<Vec<Range<u64>>>,
     /// Where a loop may jump into its JIT's code, which then runs in its frame: the functions that call it.
     pub jit_callers: Vec<Range<u64>>,
+    /// See [`profiler_unwind::RuntimeRules::enters_push_only_code`].
+    pub has_push_only_jit: bool,
 }
 
 impl BinaryState for InterpreterBuild {

@@ -66,6 +66,7 @@ fn evaluation_loop(file: &ElfFile<'_>) -> Option<EvaluationLoop> {
     Some(EvaluationLoop {
         entry: file.parts(entry.clone()),
         dispatch: file.parts(dispatch),
+        has_push_only_jit: true,
         ..EvaluationLoop::default()
     })
 }

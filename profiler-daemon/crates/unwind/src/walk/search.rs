@@ -15,6 +15,8 @@ use crate::trace::{Frame, Position};
 const MAX_CANDIDATES: usize = 48;
 /// Words that it looks at: a frame of 512 KiB.
 const MAX_WORDS: usize = 64 * 1024;
+/// YJIT pushes a few registers as it is entered, and a few more around some calls.
+const MAX_PUSHED: u64 = 192;
 
 impl<C: Code> Walker<'_, C> {
     /// Finds the caller of `cursor`, if a call proves it.
@@ -28,6 +30,26 @@ impl<C: Code> Walker<'_, C> {
             }
         }
         Ok(None)
+    }
+
+    /// Finds the caller of an interpreter's generated code, if its frames hold nothing but pushed registers. No dead
+    /// return address can lie in such a frame, so the first one needs no proof.
+    pub fn leave_push_only_code(&mut self, cursor: &Cursor) -> Result<Option<Cursor>, Pending> {
+        let (sp, fp) = (cursor.registers.sp(), self.thread.arch.fp);
+        if !cursor.is_generated() || self.thread.sample.interpreted.report.is_none() {
+            return Ok(None);
+        }
+        let first = self.return_addresses(sp..sp.saturating_add(MAX_PUSHED), 1)?.pop();
+        let caller = first.filter(|caller| caller.info.as_ref().is_some_and(|info| info.may_enter_push_only_code));
+        Ok(caller.map(|mut caller| {
+            // The code leaves the frame pointer alone, unless it has been told to keep a chain of them.
+            let own = cursor.registers.get(fp);
+            let is_chained = own == Some(caller.registers.sp().wrapping_sub(16));
+            caller
+                .registers
+                .set(fp, if is_chained { own.and_then(|at| self.thread.sample.stack.word(at)) } else { own });
+            caller
+        }))
     }
 
     /// Adds a gap and the outermost frames of a stack whose middle was not copied, as when a recursion has overflowed it.

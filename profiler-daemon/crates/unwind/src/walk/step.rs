@@ -29,6 +29,9 @@ impl<C: Code> Walker<'_, C> {
             _ if self.is_generated_root(cursor) => return Ok(Next::Root),
             _ => {}
         }
+        if let Some(caller) = self.leave_push_only_code(cursor)? {
+            return Ok(Next::Caller(caller));
+        }
         let mut shortfall = Shortfall::default();
         if let Some(rule) = &info.rule {
             match self.attempt_table(cursor, info, rule)? {
