@@ -29,6 +29,10 @@ const PACKAGES: &[&str] = &[
     "iproute2",
     "libc6-dbg",
     "libc6-dev",
+    "libfcgi-bin",
+    "libperl-critic-perl",
+    "libperl-dev",
+    "libphp-embed",
     "libssl-dev",
     "libpython3.11-dev",
     "lld",
@@ -37,12 +41,19 @@ const PACKAGES: &[&str] = &[
     "nodejs",
     "openjdk-17-jdk-headless",
     "openssl",
+    "php-cli",
+    "php-codesniffer",
+    "php-dev",
+    "php-fpm",
+    "pkgconf",
     "prometheus",
     "python3",
     "python3-greenlet",
     "qemu-system-x86",
     "redis-server",
     "redis-tools",
+    "rubocop",
+    "ruby-dev",
     "shellcheck",
     "systemd",
     "util-linux",
@@ -55,6 +66,7 @@ const FULL_PACKAGES: &[&str] = &[
     "buildah",
     "firefox-esr",
     "erlang-base",
+    "puma",
     "runc",
 ];
 
@@ -83,13 +95,28 @@ const FULL_ENVIRONMENTS: &[(&str, &[&str])] = &[
     ("node24", &["nodejs=24"]),
     ("node26", &["nodejs=26"]),
     ("ocaml", &["ocaml=5"]),
+    ("perl532", &["perl=5.32"]),
+    ("perl544", &["perl=5.44"]),
+    ("php74", &["php=7.4"]),
+    ("php80", &["php=8.0"]),
+    ("php81", &["php=8.1"]),
+    ("php85", &["php=8.5"]),
     ("py-spy", &["py-spy"]),
+    ("python38", &["python=3.8"]),
+    ("python39", &["python=3.9"]),
+    ("python310", &["python=3.10"]),
     ("python311", &["python=3.11"]),
     ("python312", &["python=3.12"]),
     ("python313", &["python=3.13.*=*_cp313"]),
     ("python313t", &["python=3.13.*=*_cp313t"]),
     ("python314", &["python=3.14.*=*_cp314"]),
     ("python314t", &["python=3.14.*=*_cp314t"]),
+    ("python315", &["python=3.15.*=*_cp315"]),
+    ("ruby31", &["ruby=3.1"]),
+    ("ruby32", &["ruby=3.2"]),
+    ("ruby33", &["ruby=3.3"]),
+    ("ruby34", &["ruby=3.4"]),
+    ("ruby40", &["ruby=4.0"]),
 ];
 
 /// The Node.js for the Firefox Profiler's command line, which npm then adds.
@@ -159,6 +186,11 @@ fn lint() -> Result<()> {
         .args(["--max-line-length=120", "--extend-exclude=node_modules", "profiler-daemon", "xtask"])
         .current_dir(shell::workspace())
         .run()?;
+    let interpreted = "rubocop --cache false --only Layout,Lint ruby bench/*.rb
+        phpcs -n --standard=PSR12 php bench/*.php
+        perlcritic --quiet perl bench/*.pl";
+    let programs = shell::workspace().join("profiler-daemon/tests/programs");
+    Command::new("sh").args(["-ec", interpreted]).current_dir(programs).run()?;
     let scripts =
         "grep -rlIZ '^#!/bin/.*sh$' .ci deploy profiler-daemon/fuzz profiler-daemon/tests xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()

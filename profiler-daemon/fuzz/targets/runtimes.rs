@@ -1,5 +1,5 @@
-//! What runtimes say of their code: Go's table, perf maps, jitdump, the memory of HotSpot and V8, and CPython's offsets,
-//! definitions and lines.
+//! What runtimes say of their code: Go's table, perf maps, jitdump, the memory of HotSpot and V8, CPython's offsets, and
+//! interpreters' definitions and lines.
 #![no_main]
 
 use profiler_daemon::fuzz;
@@ -31,15 +31,15 @@ fn exit() -> Vec<u8> {
 
 fn debug_offsets() -> Seeds {
     let seed = |start: [u64; 2]| [&b"xdebugpy"[..], &words(&start), &words(&[24; 93])].concat();
-    [[0x030d_01f0, 0], [0x030e_00f0, 1]].map(seed).into()
+    [[0x030d_01f0, 0], [0x030e_00f0, 1], [0x030f_00f0, 0]].map(seed).into()
 }
 
-/// A name, a path and a line table, each followed by a call to look up.
+/// A name, a path, a line table, a scope and an index of lines, each followed by a call to look up.
 fn definitions() -> Seeds {
     let definition = |role: u32, bytes: &[u8]| {
-        [piece(&[&words(&[1]), &halves(&[10, 0, 1 << 16 | role, 0]), bytes].concat()), vec![1, 2]].concat()
+        [piece(&[&words(&[1]), &halves(&[10, 0, 1 << 16 | role, 0]), bytes].concat()), vec![1, 2, 0]].concat()
     };
-    vec![[definition(0, b"name"), definition(1, b"a.py"), definition(2, &[0x80, 0, 0xd9, 4, 8, 0xe8, 3])].concat()]
+    vec![[definition(0, b"name"), definition(1, b"a.py"), definition(2, &[0x80, 0, 0xd9, 4, 8, 0xe8, 3]), definition(3, b"A::B"), definition(4, &words(&[0x81; 16]))].concat()]
 }
 
 profiler_fuzz::target! {
@@ -57,6 +57,6 @@ profiler_fuzz::target! {
     fuzz::dotnet_memory => fuzz::dotnet_examples()[..1].into(),
     fuzz::dotnet_parts => [&fuzz::dotnet_examples()[1..], &texts(&["T`1+<>c+<<<Main>$>b__0_0>d+<A>g__B|0"])].concat(),
     fuzz::python_offsets => debug_offsets(),
-    fuzz::python_definitions => definitions(),
+    fuzz::interpreter_definitions => definitions(),
     fuzz::python_lines => made_by(LINE_TABLE),
 }

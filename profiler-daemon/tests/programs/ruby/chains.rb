@@ -10,7 +10,8 @@ LINKS = [
   "def SELF\n  yielding do\n    NEXT\n  end\nend",
   "def SELF\n  catch(:out) do\n    throw :out, NEXT\n  end\nend",
   "def SELF\n#{"  x = 1\n  x += x.succ\n" * 90}  NEXT\nend",
-  "def SELF\n  [1].each { raise 'x' }\nrescue StandardError\n  nil\nend\nalias old_SELF SELF\ndef SELF\n  old_SELF\n  NEXT\nend"
+  "def SELF\n  [1].each { raise 'x' }\nrescue StandardError\n  nil\nend\n" \
+  "alias old_SELF SELF\ndef SELF\n  old_SELF\n  NEXT\nend"
 ].freeze
 # Where its method may be: the start of the source, the receiver, and what a name starts with.
 OWNERS = [

@@ -27,3 +27,37 @@ pub fn line_at(entries: &[u8], index: &[u8], position: i32) -> Option<u32> {
     let line = entries.as_chunks::<LINE_ENTRY>().0.get(entry)?.first_chunk()?;
     i32::from_le_bytes(*line).try_into().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// The table of a vector that has these bits set.
+    fn index(starts: &[bool]) -> Vec<u8> {
+        let rank = |end: usize| starts.iter().take(end).filter(|&&is_set| is_set).count() as u64;
+        let immediate = (0..6).map(|word| (0..9).map(|at| rank(word * 9 + at + 1) << (7 * at)).sum::<u64>());
+        let blocks = (IMMEDIATE_POSITIONS..starts.len()).step_by(BLOCK_POSITIONS).flat_map(|start| {
+            let small = (1..8).map(|word| (rank(start + 64 * word) - rank(start)) << (9 * (word - 1))).sum();
+            let bit = move |at: usize| u64::from(starts.get(start + at) == Some(&true)) << (at % 64);
+            [rank(start), small].into_iter().chain((0..8).map(move |word| (0..64).map(|at| bit(64 * word + at)).sum()))
+        });
+        immediate.chain(blocks).flat_map(u64::to_le_bytes).collect()
+    }
+
+    proptest! {
+        #![proptest_config(profiler_support::seeded(16))]
+
+        #[test]
+        fn each_position_has_the_line_of_the_last_entry_before_it(mut starts in prop::collection::vec(any::<bool>(), 1..1300)) {
+            starts[0] = true;
+            let entries: Vec<_> = (1..=1300u32).flat_map(|line| [line, 0, 0]).flat_map(u32::to_le_bytes).collect();
+            let (index, mut line) = (index(&starts), 0);
+            for (position, is_start) in (1..).zip(starts) {
+                line += u32::from(is_start);
+                prop_assert_eq!(line_at(&entries, &index, position), Some(line));
+            }
+        }
+    }
+}

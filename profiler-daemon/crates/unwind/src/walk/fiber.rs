@@ -39,9 +39,11 @@ impl<C: Code> Walker<'_, C> {
             || self.is_same_stack(sp, head.task.start_stack.wrapping_sub(1))
     }
 
-    /// Whether a runtime has planted this frame under one of its fibers, as Erlang does `normal_exit`.
+    /// Whether a runtime has planted this frame under one of its fibers, as Erlang does `normal_exit`. An interpreter's
+    /// JIT plants none, and may leave the frame pointer as the fiber began with it.
     pub(crate) fn is_generated_root(&self, frame: &Cursor) -> bool {
         frame.is_generated()
+            && self.thread.sample.interpreted.report.is_none()
             && frame.position == Position::Return
             && frame.registers.get(self.thread.arch.fp) == Some(0)
             && !self.is_thread_stack(frame.registers.sp().wrapping_sub(1))
