@@ -34,7 +34,7 @@ pub struct Layout {
     pub function_length: u8,
     /// `zend_op_array.opcodes`.
     pub function_code: u8,
-    /// `zend_op_array.filename`, which `line_start` follows.
+    /// `zend_op_array.filename`, which `line_start` and `line_end` follow.
     pub function_file: u8,
     /// `zend_generator.execute_data`.
     pub generator_frame: u8,

@@ -1,7 +1,7 @@
 //! What both sides know of CRuby.
 //!
-//! A [definition](crate::definition)'s `detail` is an `rb_iseq_type`, or [`C_METHOD`]. The `format` of a scope is 1 if the
-//! method is the class's own, and not its instances'.
+//! A [definition](crate::definition)'s `detail` is an `rb_iseq_type`, or [`C_METHOD`], and its `first_line` is the
+//! [position](position_of) of the code's start. The `format` of a scope is 1 if the method is the class's own, and not its instances'.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -17,6 +17,15 @@ pub const IMMEDIATE_POSITIONS: usize = 54;
 pub const BLOCK_POSITIONS: usize = 512;
 /// See [`BLOCK_POSITIONS`].
 pub const BLOCK_BYTES: usize = 80;
+
+/// The bits of an instruction's index in memory that a position keeps.
+pub const POSITION_BITS: i32 = i32::MAX >> 1;
+
+/// The position of the instruction at `pc`.
+#[inline(always)]
+pub const fn position_of(pc: u64) -> i32 {
+    (pc / 8) as i32 & POSITION_BITS
+}
 
 /// The values of [`Layout::class_format`]: where a class keeps its name, and a singleton class its object.
 pub mod class_format {

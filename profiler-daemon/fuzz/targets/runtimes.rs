@@ -39,7 +39,16 @@ fn definitions() -> Seeds {
     let definition = |role: u32, bytes: &[u8]| {
         [piece(&[&words(&[1]), &halves(&[10, 0, 1 << 16 | role, 0]), bytes].concat()), vec![1, 2, 0]].concat()
     };
-    vec![[definition(0, b"name"), definition(1, b"a.py"), definition(2, &[0x80, 0, 0xd9, 4, 8, 0xe8, 3]), definition(3, b"A::B"), definition(4, &words(&[0x81; 16]))].concat()]
+    vec![
+        [
+            definition(0, b"name"),
+            definition(1, b"a.py"),
+            definition(2, &[0x80, 0, 0xd9, 4, 8, 0xe8, 3]),
+            definition(3, b"A::B"),
+            definition(4, &words(&[0x81; 16])),
+        ]
+        .concat(),
+    ]
 }
 
 profiler_fuzz::target! {

@@ -11,6 +11,7 @@ mod ruby;
 mod thread_local;
 mod walk;
 mod walkers;
+mod window;
 
 use core::ffi::c_void;
 

@@ -8,6 +8,7 @@ use profiler_common::{part, slot};
 
 use super::definition::mix;
 use super::object::Object;
+use super::window::{self, WINDOWS, Window};
 use crate::kernel::read_kernel_into;
 use crate::maps::{entry, load};
 use crate::work::Work;
@@ -45,6 +46,7 @@ pub struct Walk<State> {
     pub piece: Piece,
     /// For whatever is read and used at once, such as the head of a string.
     pub scratch: Object,
+    pub windows: [Window; WINDOWS],
     steps: [InterpreterFrame; PART_STEPS],
     /// The walker's own. It must be plain integers, since it starts as whatever the last walker left.
     pub state: State,
@@ -56,6 +58,12 @@ impl<State> Walk<State> {
     pub fn get(slot: u32) -> Option<&'static mut Self> {
         const { assert!(size_of::<State>() <= size_of::<AnyState>()) };
         entry(WALKS.get_ptr_mut(slot).map(<*mut _>::cast))
+    }
+
+    /// A word of the interpreter's stack: see [`window::word`].
+    #[inline(always)]
+    pub fn stack_word(&self, slot: u32, index: usize, address: u64) -> u64 {
+        window::word(slot, &self.windows, index, address)
     }
 
     /// Adds a step of one of the [`kind`]s. Only a call has a position.
@@ -128,6 +136,7 @@ pub extern "C" fn begin_walk(slot: u32) -> u32 {
     let (Some(walk), Some(work)) = (super::Walk::get(slot), Work::get(slot)) else { return 0 };
     let task = &work.sample.task;
     (walk.verdict, walk.count, walk.allowance) = (verdict::COMPLETE, 0, work.first_budget().min(MAX_DEFINITIONS));
+    walk.windows.iter_mut().for_each(Window::close);
     walk.process = mix(mix(task.start_time, task.exec_id << 32), task.pid.into());
     // Crashes travel in another ring, so they can neither count on the samples' definitions nor stand in for them.
     walk.epoch = if slot == slot::CRASHING { work.time() } else { work.time() >> EPOCH_BITS };

@@ -21,12 +21,11 @@ const STACK_TOP_CALL: u8 = 40;
 const STACK_TYPE: u8 = 44;
 /// `PERLSI_MAIN`: the type of the outermost.
 const MAIN_STACK: u32 = 1;
-/// The size of `PERL_CONTEXT`, and its fields.
+/// The size of `PERL_CONTEXT`, and its fields after the first byte, which is its type.
 const CONTEXT_SIZE: u64 = 104;
-const CONTEXT_TYPE: u8 = 0;
-const CONTEXT_OLD_STATEMENT: u8 = 16;
-const CONTEXT_RETURN: u8 = 48;
-const CONTEXT_SUB: u8 = 72;
+const CONTEXT_OLD_STATEMENT: u64 = 16;
+const CONTEXT_RETURN: u64 = 48;
+const CONTEXT_SUB: u64 = 72;
 /// The lowest bits of its type. A sort block's is `NULL`.
 const TYPE: u8 = 0xf;
 const NULL: u8 = 0;
@@ -60,7 +59,6 @@ struct State {
     is_after_return: u32,
     code: code::Code,
     stack: Object,
-    context: Object,
 }
 
 /// Fills in the walk's steps and its verdict.
@@ -144,19 +142,20 @@ extern "C" fn perl_context(slot: u32) -> u32 {
     };
     state.left = index;
     let address = state.stack.word(STACK_CONTEXTS).wrapping_add(index * CONTEXT_SIZE);
-    if !state.context.read(slot, address, usize::from(CONTEXT_SUB) + 8) {
-        return walk.end(verdict::BAD_FRAME);
-    }
     // A context is counted before it is filled in, so one above the last call may be what an earlier call left there.
     let is_live = index < state.stack.int(STACK_TOP_CALL).wrapping_add(1).into();
-    let bits = state.context.byte(CONTEXT_TYPE);
+    let head = walk.stack_word(slot, 0, address);
+    if head == 0 && read_word(slot, address).is_none() {
+        return walk.end(verdict::BAD_FRAME);
+    }
+    let bits = head as u8;
     match bits & TYPE {
         SUB if is_live && bits & SUB_RE_FAKE != 0 => push_block_loop(walk),
-        SUB | FORMAT if is_live => perl_call(slot, code_kind::SUB),
+        SUB | FORMAT if is_live => perl_call(slot, address, code_kind::SUB),
         EVAL if is_live && bits & EVAL_BLOCK == 0 => {
-            perl_call(slot, if bits & REAL != 0 { code_kind::EVAL } else { code_kind::REQUIRE })
+            perl_call(slot, address, if bits & REAL != 0 { code_kind::EVAL } else { code_kind::REQUIRE })
         }
-        BLOCK if is_main && index == 0 => perl_call(slot, code_kind::MAIN),
+        BLOCK if is_main && index == 0 => perl_call(slot, address, code_kind::MAIN),
         NULL | DEFER => push_block_loop(walk),
         _ => 1,
     }
@@ -173,17 +172,17 @@ fn push_block_loop(walk: &mut Walk) -> u32 {
     1
 }
 
-/// Sends the call that the context is of, and its loop if it has one of its own. It returns 0 for a bad one.
+/// Sends the call that a context is of, and its loop if it has one of its own. It returns 0 for a bad one.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn perl_call(slot: u32, code_kind: i32) -> u32 {
+extern "C" fn perl_call(slot: u32, context: u64, code_kind: i32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
-    let (statement, context) = (walk.state.statement, &walk.state.context);
-    let (caller, bits) = (context.word(CONTEXT_OLD_STATEMENT), context.byte(CONTEXT_TYPE));
+    let field = |offset: u64| walk.stack_word(slot, 0, context.wrapping_add(offset));
+    let (statement, bits, caller) = (walk.state.statement, field(0) as u8, field(CONTEXT_OLD_STATEMENT));
     let is_multicall = bits & (TYPE | MULTICALL) == SUB | MULTICALL;
-    let has_loop = code_kind == code_kind::MAIN || is_multicall || context.word(CONTEXT_RETURN) == 0;
+    let has_loop = code_kind == code_kind::MAIN || is_multicall || field(CONTEXT_RETURN) == 0;
     let is_known = if code_kind == code_kind::SUB {
-        code::perl_identify_sub(slot, context.word(CONTEXT_SUB))
+        code::perl_identify_sub(slot, field(CONTEXT_SUB))
     } else {
         code::perl_identify_file(slot, code_kind, statement)
     };

@@ -1,7 +1,7 @@
 //! Gives each function an id, and defines it.
 //!
 //! PHP frees its functions after each request, and the next one's come to lie in their places. So an id is made from
-//! names alone, never from addresses. It also holds for every worker of a pool.
+//! names and lines, never from addresses. It also holds for every worker of a pool.
 
 use profiler_common::Task;
 use profiler_common::definition::role;
@@ -77,7 +77,7 @@ pub extern "C" fn php_identify(slot: u32, address: u64, is_outermost: u32) -> u3
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, code) = (walk.attachment.layout::<Layout>(), &mut walk.state.code);
     // An internal function is shorter, and may be the last thing in its page.
-    let is_whole = code.function.read(slot, address, usize::from(layout.function_file) + 8);
+    let is_whole = code.function.read(slot, address, usize::from(layout.function_file) + 16);
     if !is_whole && !code.function.read(slot, address, usize::from(FUNCTION_ARGUMENTS) + 8) {
         return 0;
     }
@@ -99,6 +99,10 @@ pub extern "C" fn php_identify(slot: u32, address: u64, is_outermost: u32) -> u3
         code.file = [file, php_digest(slot, file)];
     }
     code.id = mix(mix(mix(mix(code.family, code.kind as u64), php_digest(slot, name)), code.class[1]), code.file[1]);
+    // Names as alike as `Ez` and `FY` have the same hash, but hardly the same first and last lines.
+    if code.kind != code_kind::INTERNAL {
+        code.id = mix(code.id, code.function.word(layout.function_file.wrapping_add(8)));
+    }
     let id = code.id;
     define_once(walk, id, || php_define(slot));
     1
@@ -117,12 +121,12 @@ fn text(slot: u32, string: u64) -> (u64, Bytes) {
     (head[0], if is_read { Bytes { address: string + STRING_BYTES, size: head[1] } } else { Bytes::default() })
 }
 
-/// PHP's own hash of a string won't do: names as alike as `ab` and `bA` have the same. So its end counts too.
+/// A string's own hash and its length. One that is not interned may have no hash yet, and then its end counts.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn php_digest(slot: u32, string: u64) -> u64 {
     let (hash, text) = text(slot, string);
-    mix(hash, text.digest(slot))
+    if hash != 0 { mix(hash, text.size) } else { text.digest(slot) }
 }
 
 /// Sends the pieces of the function. It returns 0 if there was no room for one.

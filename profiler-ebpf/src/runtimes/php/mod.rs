@@ -5,7 +5,7 @@ mod code;
 use profiler_common::interpreter::{NO_POSITION, kind, verdict};
 use profiler_common::php::{Layout, code_kind};
 
-use super::object::{Object, read_word};
+use super::object::read_word;
 use super::thread_local;
 use super::walk::frame_loop;
 use crate::arch::{is_pointer, opline_register};
@@ -14,11 +14,11 @@ use crate::memory::read_user;
 use crate::work::Work;
 
 /// The fields of `zend_execute_data`.
-const FRAME_OPLINE: u8 = 0;
-const FRAME_FUNCTION: u8 = 24;
-const FRAME_THIS: u8 = 32;
-const FRAME_INFO: u8 = 40;
-const FRAME_PREVIOUS: u8 = 48;
+const FRAME_OPLINE: u64 = 0;
+const FRAME_FUNCTION: u64 = 24;
+const FRAME_THIS: u64 = 32;
+const FRAME_INFO: u64 = 40;
+const FRAME_PREVIOUS: u64 = 48;
 /// In its call info: the type of `This`, and the flag of the frame that `execute_ex` was called for.
 const IS_OBJECT: u8 = 8;
 const CALL_TOP: u32 = 1 << 17;
@@ -42,7 +42,6 @@ struct State {
     /// The frames of the generators that wait in `yield from` for the one that runs.
     delegates: [u64; MAX_DELEGATES],
     code: code::Code,
-    frame: Object,
 }
 
 /// Fills in the walk's steps and its verdict.
@@ -96,17 +95,19 @@ extern "C" fn php_frame(slot: u32) -> u32 {
     if address == 0 || !walk.make_room(slot) {
         return 0;
     }
-    let state = &mut walk.state;
-    if !state.frame.read(slot, address, usize::from(FRAME_PREVIOUS) + 8) {
+    let field = |offset: u64| walk.stack_word(slot, 0, address.wrapping_add(offset));
+    let (previous, info, this) = (field(FRAME_PREVIOUS), field(FRAME_INFO) as u32, field(FRAME_THIS));
+    let (function, opline) = (field(FRAME_FUNCTION), field(FRAME_OPLINE));
+    if function | previous == 0 && read_word(slot, address).is_none() {
         return walk.end(verdict::BAD_FRAME);
     }
+    let state = &mut walk.state;
     match delegate {
         Some(_) => state.pending -= 1,
-        None => state.next = state.frame.word(FRAME_PREVIOUS),
+        None => state.next = previous,
     }
-    let (function, info) = (state.frame.word(FRAME_FUNCTION), state.frame.int(FRAME_INFO));
     if function == 0 {
-        return if info as u8 == IS_OBJECT { php_find_delegates(slot) } else { 1 };
+        return if info as u8 == IS_OBJECT { php_find_delegates(slot, this) } else { 1 };
     }
     let is_entry = info & CALL_TOP != 0 && delegate.is_none();
     if code::php_identify(slot, function, (state.next == 0).into()) == 0 {
@@ -118,7 +119,7 @@ extern "C" fn php_frame(slot: u32) -> u32 {
     } else if code.kind == code_kind::INTERNAL {
         walk.push(kind::CALL, code.id, NO_POSITION);
     } else {
-        walk.push(kind::CALL, code.id, php_line(slot, (address == walk.state.first).into()));
+        walk.push(kind::CALL, code.id, php_line(slot, opline, (address == walk.state.first).into()));
         if is_entry {
             walk.push_loop();
         }
@@ -129,20 +130,19 @@ extern "C" fn php_frame(slot: u32) -> u32 {
 /// The line that the frame is at. The innermost keeps its place in a register, and stores it only before a call.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn php_line(slot: u32, is_innermost: u32) -> i32 {
+extern "C" fn php_line(slot: u32, stored: u64, is_innermost: u32) -> i32 {
     let (Some(walk), Some(work)) = (Walk::get(slot), Work::get(slot)) else { return NO_POSITION };
     let live = if is_innermost != 0 { opline_register(&work.sample.registers) } else { 0 };
     let is_own = |opline: &u64| walk.state.code.has_opline(walk.attachment.layout(), *opline);
-    let opline = [live, walk.state.frame.word(FRAME_OPLINE)].into_iter().find(is_own);
+    let opline = [live, stored].into_iter().find(is_own);
     opline.map_or(NO_POSITION, |opline| read_user(slot, opline + OPLINE_LINE) as i32)
 }
 
 /// Lists the generators that a placeholder frame stands for: from its own, up to the one before that which runs.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn php_find_delegates(slot: u32) -> u32 {
+extern "C" fn php_find_delegates(slot: u32, mut generator: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
-    let mut generator = walk.state.frame.word(FRAME_THIS);
     for _ in 0..MAX_DELEGATES {
         generator = php_add_delegate(slot, generator);
         if generator == 0 {

@@ -1,7 +1,9 @@
 //! Gives each instruction sequence (iseq) and each C method an id, and defines it.
 
 use profiler_common::definition::role;
-use profiler_common::ruby::{BLOCK_BYTES, BLOCK_POSITIONS, C_METHOD, IMMEDIATE_POSITIONS, LINE_ENTRY, Layout};
+use profiler_common::ruby::{
+    BLOCK_BYTES, BLOCK_POSITIONS, C_METHOD, IMMEDIATE_POSITIONS, LINE_ENTRY, Layout, position_of,
+};
 
 use super::value::{self, ruby_id_name, ruby_read};
 use super::{Walk, class};
@@ -38,42 +40,44 @@ pub struct Code {
     body: Object,
 }
 
-impl Code {
-    /// How many words of the iseq lie before `pc`.
-    #[inline(always)]
-    pub fn position(&self, pc: u64) -> Option<i32> {
-        let position = pc.wrapping_sub(self.body.word(BODY_CODE)) / 8;
-        (position <= self.body.int(BODY_SIZE).into()).then_some(position as i32)
-    }
-}
-
-/// Reads a frame's code, and defines it if need be. `iseq` is 0 for a C method. It returns 0 if there is no such code.
+/// Gives a frame's code an id, and defines it if need be. `iseq` is 0 for a C method. It returns 0 if there is no such code.
+///
+/// A method's serial number tells it from all others, so its iseq is read only to define it.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn ruby_identify(slot: u32, iseq: u64, entry: u64) -> u32 {
+pub extern "C" fn ruby_identify(slot: u32, iseq: u64, entry: u64, is_method: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let is_in_method = read_method(slot, walk, entry);
-    let mut id = mix(mix(walk.process, walk.state.code.owner), walk.state.code.method[1]);
-    if iseq != 0 {
-        let size = usize::from(walk.attachment.layout::<Layout>().body_lines) + usize::from(LINES_INDEX) + 8;
-        if value::read_as(slot, walk, iseq, value::ISEQ).is_none()
-            || !walk.state.code.body.read(slot, walk.scratch.word(ISEQ_BODY), size)
-        {
-            return 0;
-        }
-        let body = &walk.state.code.body;
+    if if is_method != 0 { !is_in_method } else { ruby_read_body(slot, iseq) == 0 } {
+        return 0;
+    }
+    let code = &walk.state.code;
+    let mut id = mix(mix(mix(walk.process, code.owner), code.method[1]), iseq);
+    if is_method == 0 {
+        let body = &code.body;
         id = mix(mix(id, body.word(BODY_CODE)), body.word(BODY_TYPE));
         id = mix(mix(mix(id, body.word(BODY_LABEL)), body.word(BODY_PATH)), body.int(BODY_FIRST_LINE).into());
         // Without a serial number, only its texts tell it from later code whose every part lies at the same address.
         if !is_in_method {
             id = mix(id, ruby_digest(slot));
         }
-    } else if !is_in_method {
-        return 0;
     }
     walk.state.code.id = id;
-    define_once(walk, id, || ruby_define(slot, (iseq != 0).into()));
+    define_once(walk, id, || {
+        if iseq == 0 || ruby_read_body(slot, iseq) != 0 { ruby_define(slot, (iseq != 0).into()) } else { 0 }
+    });
     1
+}
+
+/// Reads an iseq's body. It returns 0 if that is no iseq.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn ruby_read_body(slot: u32, iseq: u64) -> u32 {
+    let Some(walk) = Walk::get(slot) else { return 0 };
+    let size = usize::from(walk.attachment.layout::<Layout>().body_lines) + usize::from(LINES_INDEX) + 8;
+    (value::read_as(slot, walk, iseq, value::ISEQ).is_some()
+        && walk.state.code.body.read(slot, walk.scratch.word(ISEQ_BODY), size))
+    .into()
 }
 
 /// Notes the method that `entry` is of, if it is a method entry.
@@ -112,6 +116,7 @@ extern "C" fn ruby_define(slot: u32, has_iseq: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (code, body) = (&walk.state.code, &walk.state.code.body);
     walk.piece.detail = if has_iseq != 0 { body.int(BODY_TYPE) as i32 } else { C_METHOD };
+    walk.piece.first_line = position_of(body.word(BODY_CODE));
     let name = if has_iseq != 0 { body.word(BODY_LABEL) } else { ruby_id_name(slot, code.method[0]) };
     if !value::text(slot, walk, name).send_text(slot, role::NAME)
         || !value::text(slot, walk, class::ruby_class_name(slot, code.owner)).send_text(slot, role::SCOPE)

@@ -5,9 +5,8 @@ mod code;
 mod value;
 
 use profiler_common::interpreter::{NO_POSITION, kind, verdict};
-use profiler_common::ruby::Layout;
+use profiler_common::ruby::{Layout, position_of};
 
-use super::object::{Object, read_words};
 use super::thread_local;
 use super::walk::frame_loop;
 use crate::arch::is_pointer;
@@ -19,15 +18,19 @@ const CONTEXT_STACK_WORDS: u8 = 8;
 const CONTEXT_FRAME: u8 = 16;
 const CONTEXT_THREAD: u8 = 48;
 /// Those of `rb_control_frame_t`.
-const FRAME_PC: u8 = 0;
-const FRAME_ISEQ: u8 = 16;
-const FRAME_ENVIRONMENT: u8 = 32;
+const FRAME_PC: u64 = 0;
+const FRAME_ISEQ: u64 = 16;
+const FRAME_ENVIRONMENT: u64 = 32;
+/// The windows by which the two ends of the stack are read.
+const FRAMES: usize = 0;
+const ENVIRONMENTS: usize = 1;
 
 /// The bits of an environment's flags, which are a Fixnum.
 const LOCAL: u64 = 0x2;
 const FINISH: u64 = 0x20;
 const C_FRAME: u64 = 0x80;
 const MAGIC: u64 = 0x7fff_0001;
+const MAGIC_METHOD: u64 = 0x1111_0001;
 const MAGIC_CFUNC: u64 = 0x5555_0001;
 const MAGIC_DUMMY: u64 = 0x7999_0001;
 /// The lowest bits of the pointer to an outer environment are a tag.
@@ -46,12 +49,9 @@ struct State {
     first: u64,
     next: u64,
     end: u64,
-    /// `ep[-2]` to `ep[0]`: the method entry, the outer environment and the flags.
-    environment: [u64; 3],
     code: code::Code,
     /// Where the search of a class's variables is.
     cursor: u64,
-    frame: Object,
 }
 
 /// Fills in the walk's steps and its verdict.
@@ -103,48 +103,45 @@ extern "C" fn ruby_frame(slot: u32) -> u32 {
     if walk.state.next >= walk.state.end || !walk.make_room(slot) {
         return 0;
     }
-    let (size, state) = (walk.attachment.layout::<Layout>().frame_size, &mut walk.state);
-    let is_innermost = state.next == state.first;
-    if !state.frame.read(slot, state.next, size.into())
-        || !read_words(slot, &mut state.environment, state.frame.word(FRAME_ENVIRONMENT).wrapping_sub(16))
-    {
-        return walk.end(verdict::BAD_FRAME);
-    }
-    state.next += u64::from(size);
-    let (pc, flags) = (state.frame.word(FRAME_PC), state.environment[2]);
+    let (frame, size) = (walk.state.next, u64::from(walk.attachment.layout::<Layout>().frame_size));
+    walk.state.next += size;
+    let field = |offset: u64| walk.stack_word(slot, FRAMES, frame.wrapping_add(offset));
+    let (pc, iseq, environment) = (field(FRAME_PC), field(FRAME_ISEQ), field(FRAME_ENVIRONMENT));
     // YJIT stores the program counter only before a call. It sets `jit_return` in the frames that it runs.
-    let is_compiled = state.frame.word(size.wrapping_sub(8)) != 0;
+    let is_compiled = field(size.wrapping_sub(8)) != 0;
+    let flags = walk.stack_word(slot, ENVIRONMENTS, environment);
     let is_c_method = flags & MAGIC == MAGIC_CFUNC;
-    if !is_c_method && (flags & C_FRAME != 0 || flags & MAGIC == MAGIC_DUMMY || pc == 0 && !is_compiled) {
+    if flags & 1 == 0 {
+        return walk.end(verdict::BAD_FRAME);
+    } else if !is_c_method && (flags & C_FRAME != 0 || flags & MAGIC == MAGIC_DUMMY || pc == 0 && !is_compiled) {
         return 1;
     }
-    let iseq = if is_c_method { 0 } else { state.frame.word(FRAME_ISEQ) };
-    if flags & 1 == 0 || code::ruby_identify(slot, iseq, ruby_local_entry(slot)) == 0 {
+    let (iseq, is_method) = (if is_c_method { 0 } else { iseq }, is_c_method || flags & MAGIC == MAGIC_METHOD);
+    if code::ruby_identify(slot, iseq, ruby_local_entry(slot, environment), is_method.into()) == 0 {
         return walk.end(verdict::BAD_FRAME);
     }
-    let position = match walk.state.code.position(pc) {
-        _ if is_c_method || is_innermost && is_compiled => NO_POSITION,
-        Some(position) => position,
-        None => return walk.end(verdict::BAD_FRAME),
-    };
-    walk.push(kind::CALL, walk.state.code.id, position);
+    let has_position = !is_c_method && !(is_compiled && frame == walk.state.first);
+    walk.push(kind::CALL, walk.state.code.id, if has_position { position_of(pc) } else { NO_POSITION });
     if flags & FINISH != 0 && !is_c_method {
         walk.push_loop();
     }
     1
 }
 
-/// `ep[-2]` of the frame's outermost environment. For a block, that is the one of the method in which it is written.
+/// The method entry of the outermost environment. For a block, that is the one of the method in which it is written.
+///
+/// An environment's address is that of its flags. The pointer to the next outer one comes before, and then the entry.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn ruby_local_entry(slot: u32) -> u64 {
+extern "C" fn ruby_local_entry(slot: u32, mut environment: u64) -> u64 {
     let Some(walk) = Walk::get(slot) else { return 0 };
-    let environment = &mut walk.state.environment;
     for _ in 0..MAX_NESTING {
-        let [entry, outer, flags] = *environment;
-        if flags & LOCAL != 0 {
-            return entry;
-        } else if !read_words(slot, environment, (outer & !TAG_BITS).wrapping_sub(16)) {
+        let word = |back: u64| walk.stack_word(slot, ENVIRONMENTS, environment.wrapping_sub(8 * back));
+        if word(0) & LOCAL != 0 {
+            return word(2);
+        }
+        environment = word(1) & !TAG_BITS;
+        if environment == 0 {
             break;
         }
     }

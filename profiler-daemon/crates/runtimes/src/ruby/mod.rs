@@ -17,6 +17,7 @@ mod lines;
 use std::sync::Arc;
 
 use profiler_common::interpreter::runtime;
+use profiler_common::ruby::POSITION_BITS;
 use profiler_model::FrameKind;
 
 use crate::plugin::{BinaryState, Definition, ElfFile, Language, Place, Runtime};
@@ -60,6 +61,8 @@ impl Language for Ruby {
     }
 
     fn place(&self, code: &Definition, position: i32) -> Place {
-        (position..position.saturating_add(1), lines::line_at(&code.lines, &code.line_index, position).unwrap_or(0))
+        let line =
+            lines::line_at(&code.lines, &code.line_index, position.wrapping_sub(code.first_line) & POSITION_BITS);
+        (position..position.saturating_add(1), line.unwrap_or(0))
     }
 }
