@@ -75,14 +75,15 @@ pub extern "C" fn perl_identify_sub(slot: u32, sub: u64) -> u32 {
     let id = mix(mix(walk.process, code.body.word(SUB_ROOT)), code.body.int(SUB_SEQUENCE).into());
     let id = mix(mix(id, code.body.word(SUB_GLOB)), code.body.word(SUB_FILE));
     (code.id, code.depth) = (id, code.body.int(SUB_DEPTH).into());
-    define_once(walk, id, || perl_define_sub(slot));
+    define_once(walk, id, || define_sub(slot));
     1
 }
 
 /// Sends the pieces of the sub. It returns 0 if there was no room for one.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn perl_define_sub(slot: u32) -> u32 {
+///
+/// Linux 6.1 lets calls nest 8 deep. From the walker down to a hidden page, that leaves none for this.
+#[inline(always)]
+fn define_sub(slot: u32) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let body = &walk.state.code.body;
     let (flags, glob, file) = (body.int(SUB_FLAGS), body.word(SUB_GLOB), body.word(SUB_FILE));

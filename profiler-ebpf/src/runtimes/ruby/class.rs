@@ -48,14 +48,13 @@ fn property(slot: u32, walk: &Walk, class: u64, field: u8, wanted: u32) -> u64 {
     if walk.attachment.layout::<Layout>().class_format == class_format::FIELDS {
         read_user(slot, class + u64::from(field))
     } else {
-        ruby_hidden_variable(slot, wanted)
+        hidden_variable(slot, wanted)
     }
 }
 
 /// The IDs of `__classpath__` and `__attached__` vary by run, but no other hidden variable has their types.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn ruby_hidden_variable(slot: u32, wanted: u32) -> u64 {
+#[inline(always)]
+fn hidden_variable(slot: u32, wanted: u32) -> u64 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (list, values) = if walk.attachment.layout::<Layout>().class_format == class_format::TABLE {
         let table = read_user(slot, walk.scratch.word(CLASS_EXTENSION).wrapping_add(EXTENSION_TABLE));

@@ -63,9 +63,7 @@ pub extern "C" fn ruby_identify(slot: u32, iseq: u64, entry: u64, is_method: u32
         }
     }
     walk.state.code.id = id;
-    define_once(walk, id, || {
-        if iseq == 0 || ruby_read_body(slot, iseq) != 0 { ruby_define(slot, (iseq != 0).into()) } else { 0 }
-    });
+    define_once(walk, id, || if iseq == 0 || ruby_read_body(slot, iseq) != 0 { define(slot, iseq != 0) } else { 0 });
     1
 }
 
@@ -110,19 +108,20 @@ extern "C" fn ruby_digest(slot: u32) -> u64 {
 }
 
 /// Sends the pieces of the code. It returns 0 if there was no room for one.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn ruby_define(slot: u32, has_iseq: u32) -> u32 {
+///
+/// Linux 6.1 lets calls nest 8 deep. From the walker down to a hidden page, that leaves none for this.
+#[inline(always)]
+fn define(slot: u32, has_iseq: bool) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (code, body) = (&walk.state.code, &walk.state.code.body);
-    walk.piece.detail = if has_iseq != 0 { body.int(BODY_TYPE) as i32 } else { C_METHOD };
+    walk.piece.detail = if has_iseq { body.int(BODY_TYPE) as i32 } else { C_METHOD };
     walk.piece.first_line = position_of(body.word(BODY_CODE));
-    let name = if has_iseq != 0 { body.word(BODY_LABEL) } else { ruby_id_name(slot, code.method[0]) };
+    let name = if has_iseq { body.word(BODY_LABEL) } else { ruby_id_name(slot, code.method[0]) };
     if !value::text(slot, walk, name).send_text(slot, role::NAME)
         || !value::text(slot, walk, class::ruby_class_name(slot, code.owner)).send_text(slot, role::SCOPE)
     {
         return 0;
-    } else if has_iseq == 0 {
+    } else if !has_iseq {
         return 1;
     }
     let lines = walk.attachment.layout::<Layout>().body_lines;
