@@ -5,9 +5,10 @@ use std::sync::Arc;
 use profiler_binary::headers::Headers;
 use profiler_binary::{Exports, ReadAt};
 use profiler_model::{ElfAddress, FrameKind, Location};
-use profiler_unwind::{Arch, Position, RuntimeFrame, RuntimeRules};
+use profiler_unwind::{Arch, JitEntry, Position, RuntimeFrame, RuntimeRules};
 
-use crate::plugin::{BinaryState, ElfFile, InterpreterBuild};
+use crate::elf_file::distance;
+use crate::plugin::{BinaryState, ElfFile, InterpreterBuild, Jit};
 use crate::registry::RUNTIMES;
 
 /// Whether a library of this name should be opened before its process is first sampled.
@@ -58,8 +59,14 @@ impl RuntimeRules for BinaryRuntimes {
         self.states().find_map(|(_, state)| state.frame(arch, file, address, position))
     }
 
-    fn enters_push_only_code(&self) -> bool {
-        self.interpreter().and_then(|build| build.evaluation_loop.as_ref()).is_some_and(|it| it.has_push_only_jit)
+    fn jit_entry(&self, address: ElfAddress) -> Option<JitEntry> {
+        match &self.interpreter()?.evaluation_loop.as_ref()?.jit {
+            Jit::None => None,
+            Jit::Called => Some(JitEntry::PushOnly),
+            Jit::InLoop { callers, within } => distance(address, *within)
+                .filter(|_| callers.iter().any(|code| code.contains(&address.0)))
+                .map(JitEntry::InCallee),
+        }
     }
 
     fn is_root(&self, function: ElfAddress) -> bool {

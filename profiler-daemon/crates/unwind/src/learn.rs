@@ -35,11 +35,11 @@ pub fn from_bytes(
 /// What a file says of its address `pc`.
 pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64, position: Position) -> PcInfo {
     let mut info = from_bytes(arch, cache, file, pc, position, Origin::File);
-    info.may_enter_push_only_code = info.call == Call::Indirect && file.runtime.enters_push_only_code();
     if matches!(info.role, Role::SignalReturn | Role::FiberRoot) {
         return info;
     }
     let address = ElfAddress(pc.wrapping_sub((position != Position::Interrupted).into()));
+    info.jit_entry = file.runtime.jit_entry(address).filter(|_| info.call == Call::Indirect);
     let (function, role, rule) = if let Some(frame) = file.runtime.frame(arch, file.bytes, address, position) {
         info.origin = Origin::Runtime;
         (frame.function.0, frame.role, frame.rule)

@@ -42,7 +42,7 @@ pub use pc_info::Origin;
 use profiler_model::Sample;
 pub use registers::Registers;
 pub use rule::Rule;
-pub use target::{CodeFile, FileMapping, RuntimeFrame, RuntimeRules, Source, Target};
+pub use target::{CodeFile, FileMapping, JitEntry, RuntimeFrame, RuntimeRules, Source, Target};
 pub use thread::Thread;
 pub use trace::{Frame, NameId, Position, Trace};
 pub use unwind_cache::UnwindCache;

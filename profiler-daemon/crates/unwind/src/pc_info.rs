@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::instructions::{Call, Confidence, Role};
 use crate::rule::Rule;
+use crate::target::JitEntry;
 
 /// Where an address's bytes came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,8 +33,8 @@ pub struct PcInfo {
     pub role: Role,
     /// Whether a [`JitUnwinder`](crate::JitUnwinder) is to be asked first.
     pub is_managed: bool,
-    /// Whether it is the return address of a call that [may enter](crate::RuntimeRules::enters_push_only_code) such code.
-    pub may_enter_push_only_code: bool,
+    /// For a return address, the generated code that its call may have entered.
+    pub jit_entry: Option<JitEntry>,
     /// The rule in a table.
     pub rule: Option<Arc<Rule>>,
     /// How far back its function starts, if a table says so.

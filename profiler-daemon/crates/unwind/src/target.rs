@@ -83,6 +83,16 @@ pub struct RuntimeFrame {
     pub rule: Option<Rule>,
 }
 
+/// The frames of an interpreter's generated code, which has no table and keeps no frame pointer.
+#[derive(Clone, Copy, Debug)]
+pub enum JitEntry {
+    /// They hold nothing but pushed registers, as YJIT's do.
+    PushOnly,
+    /// The callee jumps to that code, which runs in its frame, as PHP's does. That frame is as it is at the return address
+    /// which lies this far from the call's last byte.
+    InCallee(i32),
+}
+
 /// What a language runtime knows of a file's code. It counts for more than DWARF.
 pub trait RuntimeRules {
     /// The frame at `address`, which for a return address lies within the call.
@@ -95,9 +105,9 @@ pub trait RuntimeRules {
         false
     }
 
-    /// Whether the file enters generated code whose frames hold nothing but pushed registers, as YJIT's do.
-    fn enters_push_only_code(&self) -> bool {
-        false
+    /// If the indirect call at `address` may lead into an interpreter's generated code, what that code's frames are like.
+    fn jit_entry(&self, _address: ElfAddress) -> Option<JitEntry> {
+        None
     }
 
     /// Whether the frames of the function that starts here are roots, though its FDE gives them a caller.

@@ -11,7 +11,11 @@ fn check_php_jit(php: &str) {
         chains::generated_chains_match_the_languages_own_backtrace(&PHP, &jit);
         let script = format!("{jit} {} spin", PHP.program("tour"));
         let stacks = Sandbox::new().record(&[], &["sh", "-c", &script]).stacks;
-        stacks.assert_chain(&["zend_call_function", "inner", "spin", "[jit]"]);
+        let spinning = stacks.expect_with("spin");
+        spinning.assert_share(0.99, |stack| {
+            stack.runs_through(&["_start", "outer", "zend_call_function", "inner", "spin", "[jit]"])
+        });
+        spinning.assert_share(1.0, |stack| !stack.has(&["getrusage", "[jit]"]));
     }
 }
 

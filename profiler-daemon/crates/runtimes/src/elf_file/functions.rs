@@ -15,7 +15,8 @@ const MAX_TARGETS: usize = 64;
 /// An address in an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reference {
-    Call(u64),
+    /// Its target, and the address that it returns to.
+    Call(u64, u64),
     Jump(u64),
     Branch(u64),
     Data(u64),
@@ -58,11 +59,19 @@ impl ElfFile<'_> {
     /// The functions that one calls directly, or ends by jumping to.
     pub fn callees(&self, function: &Range<u64>) -> Vec<Range<u64>> {
         let targets = self.references(function).into_iter().filter_map(|reference| match reference {
-            Reference::Call(target) | Reference::Jump(target) if !function.contains(&target) => Some(target),
+            Reference::Call(target, _) | Reference::Jump(target) if !function.contains(&target) => Some(target),
             _ => None,
         });
         let starts = targets.take(MAX_TARGETS);
         starts.filter_map(|start| self.function_at(start).filter(|callee| callee.start == start)).collect()
+    }
+
+    /// The return address of one of a function's direct calls.
+    pub fn return_address_in(&self, function: &Range<u64>) -> Option<ElfAddress> {
+        self.references(function).into_iter().rev().find_map(|reference| match reference {
+            Reference::Call(_, next) => Some(ElfAddress(next)),
+            _ => None,
+        })
     }
 
     /// The variables that a function uses by their addresses.

@@ -20,7 +20,7 @@ pub fn references(code: &[u8], address: u64) -> Vec<Reference> {
             (instruction.near_branch_target(), instruction.op_kinds().any(|it| it == OpKind::Memory));
         let is_absolute = instruction.memory_base() == Register::None && !instruction.has_segment_prefix();
         match instruction.flow_control() {
-            FlowControl::Call => Some(Reference::Call(target)),
+            FlowControl::Call => Some(Reference::Call(target, instruction.next_ip())),
             FlowControl::UnconditionalBranch => Some(Reference::Jump(target)),
             FlowControl::ConditionalBranch => Some(Reference::Branch(target)),
             _ if has_memory && (instruction.is_ip_rel_memory_operand() || is_absolute) => {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use profiler_unwind::{Frame, Position, Trace};
 
-use super::splice::Item;
+use super::splice::{Item, Role};
 use crate::mappings::{Mappings, Region};
-use crate::plugin::InterpreterBuild;
+use crate::plugin::{InterpreterBuild, Jit};
 
 /// A loop that only catches exceptions goes on with the run of the loop around it. Its caller is told by a frame that has
 /// room for a `jmp_buf`, and that lies within two of that outer loop.
@@ -53,10 +53,16 @@ pub fn is_generated(mappings: &impl Mappings, frame: &Frame) -> bool {
     matches!(mappings.region(frame.address()), Some((_, Region::Generated)))
 }
 
-/// Whether a frame is of the function by which an evaluation loop dispatches.
-pub fn is_dispatch(mappings: &impl Mappings, frame: &Frame) -> bool {
-    in_interpreter(mappings, std::slice::from_ref(frame))
-        .any(|(_, address, build)| build.evaluation_loop.as_ref().is_some_and(|it| has(&it.dispatch, address)))
+/// What a frame is to the evaluation loops.
+pub fn role(mappings: &impl Mappings, frame: &Frame) -> Role {
+    let Some((_, address, build)) = in_interpreter(mappings, std::slice::from_ref(frame)).next() else {
+        return if is_generated(mappings, frame) { Role::Generated } else { Role::Other };
+    };
+    if build.evaluation_loop.as_ref().is_some_and(|it| has(&it.dispatch, address)) {
+        Role::Dispatch
+    } else {
+        Role::Interpreter
+    }
 }
 
 /// The frames of a runtime's evaluation loops that each start a run, innermost first.
@@ -70,7 +76,7 @@ pub fn loops(mappings: &impl Mappings, native: &[Frame], runtime: u32) -> Vec<Fr
                 loops.pop();
             }
             loops.push(index);
-        } else if has(&code.jit_callers, address) {
+        } else if matches!(&code.jit, Jit::InLoop { callers, .. } if has(callers, address)) {
             loops.extend(index.checked_sub(1).filter(|&callee| is_generated(mappings, &native[callee])));
         } else if loops.last().is_some_and(|last| last + 1 == index) {
             let size = native.get(index + 1).map_or(0, |caller| caller.sp.saturating_sub(native[index].sp));

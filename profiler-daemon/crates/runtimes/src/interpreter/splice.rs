@@ -49,6 +49,17 @@ pub enum MixedFrame<'a> {
     Interpreted(&'a Arc<Location>),
 }
 
+/// What a native frame is to the evaluation loops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It is in an interpreter's file, so it could be a loop. A run replaces its loop.
+    Interpreter,
+    /// It is of the function by which a loop dispatches. A run replaces that too.
+    Dispatch,
+    Generated,
+    Other,
+}
+
 /// The native frame that holds an address on the stack.
 struct OwningFrame {
     /// The number of native frames from the leaf up to the one that holds the address, that one included.
@@ -75,8 +86,7 @@ fn owning_frame(native: &[Frame], address: u64) -> Option<OwningFrame> {
 
 /// Gives `emit` the frames of both stacks, innermost first.
 ///
-/// `is_loop` says whether a frame could be an evaluation loop's, which its run then replaces, and with it a
-/// callee that `is_dispatch`. `is_rooted` says whether `native` reaches its root.
+/// `is_rooted` says whether `native` reaches its root.
 /// Runs that lie beyond the last native frame are kept in either case. If `items` is cut, so
 /// are the native frames beyond its last run.
 pub fn splice<'a>(
@@ -84,10 +94,10 @@ pub fn splice<'a>(
     is_rooted: bool,
     items: &'a [Item],
     is_cut: bool,
-    is_loop: impl Fn(&Frame) -> bool,
-    is_dispatch: impl Fn(&Frame) -> bool,
+    role: impl Fn(&Frame) -> Role,
     mut emit: impl FnMut(MixedFrame<'a>),
 ) {
+    let is_loop = |frame: &Frame| matches!(role(frame), Role::Interpreter | Role::Dispatch);
     for run in items.split_inclusive(|item| matches!(item, Item::Entry(_))) {
         let mut calls =
             run.iter().filter_map(|item| if let Item::Call(call) = item { Some(call) } else { None }).peekable();
@@ -108,9 +118,21 @@ pub fn splice<'a>(
         let (mut before, after) = native.split_at(inner);
         if is_exact && before.last().is_some_and(&is_loop) {
             before = &before[..inner - 1];
-            before = before.split_last().filter(|(last, _)| is_dispatch(last)).map_or(before, |(_, rest)| rest);
+            before =
+                before.split_last().filter(|(last, _)| role(last) == Role::Dispatch).map_or(before, |(_, rest)| rest);
         }
+        let (before, compiled) = match before.split_last() {
+            Some((last, rest)) if is_exact && role(last) == Role::Generated => (rest, Some(last)),
+            _ => (before, None),
+        };
         before.iter().map(MixedFrame::Native).for_each(&mut emit);
+        // The run's innermost calls may be of C functions, which have no file. Its compiled code has made those.
+        if let Some(compiled) = compiled {
+            while let Some(call) = calls.next_if(|call| call.lines[0].file.is_none() && call.unnamed().is_none()) {
+                emit(MixedFrame::Interpreted(call));
+            }
+            emit(MixedFrame::Native(compiled));
+        }
         if !matches!(run.last(), Some(Item::Entry(_))) {
             emit(MixedFrame::Native(&Frame::GAP));
         }

@@ -9,7 +9,7 @@ use profiler_unwind::{Frame, Trace};
 use super::codes::{Call, Codes};
 use super::evidence;
 use super::pairing::Pairing;
-use super::splice::{self, INSIDE, Item, MixedFrame};
+use super::splice::{self, INSIDE, Item, MixedFrame, Role};
 use crate::mappings::Mappings;
 
 /// The interpreted frames of one sample. For a thread that runs no interpreter it is empty.
@@ -44,11 +44,8 @@ impl InterpretedStack {
     ) {
         // The instruction that a crash happened at is worth keeping, even if it is the evaluation loop's.
         let is_fault = |frame: &Frame| sample.is_crash() && native.first() == Some(frame);
-        let is_loop = |frame: &Frame| {
-            !is_fault(frame) && mappings.region(frame.address()).is_some_and(|(_, it)| it.interpreter().is_some())
-        };
-        let is_dispatch = |frame: &Frame| !is_fault(frame) && evidence::is_dispatch(mappings, frame);
-        splice::splice(native, trace.truncation.is_none(), &self.items, self.is_cut(), is_loop, is_dispatch, emit);
+        let role = |frame: &Frame| if is_fault(frame) { Role::Other } else { evidence::role(mappings, frame) };
+        splice::splice(native, trace.truncation.is_none(), &self.items, self.is_cut(), role, emit);
     }
 
     /// Whether the thread has interpreted frames, found or not.

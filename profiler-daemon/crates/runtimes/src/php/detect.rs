@@ -3,7 +3,7 @@
 use profiler_common::interpreter::{Attachment, ThreadLocals, runtime};
 use profiler_common::php::Layout;
 
-use crate::plugin::{ElfFile, EvaluationLoop, InterpreterBuild};
+use crate::plugin::{ElfFile, EvaluationLoop, InterpreterBuild, Jit};
 
 /// The prefix of the name of the library that embeds it, as in Apache.
 pub const LIBRARY: &str = "libphp";
@@ -11,9 +11,11 @@ pub const LIBRARY: &str = "libphp";
 /// The interpreter in a file, if it has one.
 pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
     file.symbol("zend_vm_kind")?;
+    let callers = file.code_of(&["zend_execute", "zend_call_function", "zend_generator_resume"]);
+    let within = file.function("execute_ex").and_then(|function| file.return_address_in(&function));
     let evaluation_loop = EvaluationLoop {
         entry: file.code_of(&["execute_ex"]),
-        jit_callers: file.code_of(&["zend_execute", "zend_call_function", "zend_generator_resume"]),
+        jit: within.map_or(Jit::None, |within| Jit::InLoop { callers, within }),
         ..EvaluationLoop::default()
     };
     Some(InterpreterBuild {

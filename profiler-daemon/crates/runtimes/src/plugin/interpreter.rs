@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use profiler_common::interpreter::Attachment;
-use profiler_model::{FrameKind, Location};
+use profiler_model::{ElfAddress, FrameKind, Location};
 
 use super::BinaryState;
 
@@ -31,10 +31,23 @@ pub struct EvaluationLoop {
     pub dispatch: Vec<Range<u64>>,
     /// Where a loop may call itself again only to catch exceptions: the other functions that call `setjmp` and then it.
     pub catching_callers: Option<Vec<Range<u64>>>,
-    /// Where a loop may jump into its JIT's code, which then runs in its frame: the functions that call it.
-    pub jit_callers: Vec<Range<u64>>,
-    /// See [`profiler_unwind::RuntimeRules::enters_push_only_code`].
-    pub has_push_only_jit: bool,
+    pub jit: Jit,
+}
+
+/// How a loop runs its JIT's code, where the unwinder can't tell by itself.
+#[derive(Default)]
+pub enum Jit {
+    #[default]
+    None,
+    /// It calls that code, which only pushes registers.
+    Called,
+    /// It jumps to that code, which then runs in its frame.
+    InLoop {
+        /// The functions that call the loop.
+        callers: Vec<Range<u64>>,
+        /// A return address in the loop, where its frame is whole.
+        within: ElfAddress,
+    },
 }
 
 impl BinaryState for InterpreterBuild {

@@ -9,7 +9,7 @@ use profiler_binary::ReadAt;
 use profiler_model::{ElfAddress, Location};
 use profiler_unwind::{Arch, JitUnwinder, Position, RuntimeFrame};
 
-pub use self::interpreter::{Definition, EvaluationLoop, InterpreterBuild, Language, Place};
+pub use self::interpreter::{Definition, EvaluationLoop, InterpreterBuild, Jit, Language, Place};
 pub use self::reader::{OpenFile, ProcessReader};
 pub use crate::elf_file::ElfFile;
 

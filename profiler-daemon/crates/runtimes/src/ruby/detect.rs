@@ -7,7 +7,7 @@ use profiler_common::ruby::{Layout, class_format};
 use profiler_model::ElfAddress;
 
 use crate::elf_file::distance;
-use crate::plugin::{ElfFile, EvaluationLoop, InterpreterBuild};
+use crate::plugin::{ElfFile, EvaluationLoop, InterpreterBuild, Jit};
 
 /// The prefix of the shared library's name.
 pub const LIBRARY: &str = "libruby";
@@ -66,7 +66,7 @@ fn evaluation_loop(file: &ElfFile<'_>) -> Option<EvaluationLoop> {
     Some(EvaluationLoop {
         entry: file.parts(entry.clone()),
         dispatch: file.parts(dispatch),
-        has_push_only_jit: true,
+        jit: Jit::Called,
         ..EvaluationLoop::default()
     })
 }

@@ -2,6 +2,7 @@
 
 mod compact;
 mod fiber;
+mod interpreter_jit;
 mod jit;
 mod no_table;
 mod proof;

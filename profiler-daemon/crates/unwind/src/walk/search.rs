@@ -15,8 +15,6 @@ use crate::trace::{Frame, Position};
 const MAX_CANDIDATES: usize = 48;
 /// Words that it looks at: a frame of 512 KiB.
 const MAX_WORDS: usize = 64 * 1024;
-/// YJIT pushes a few registers as it is entered, and a few more around some calls.
-const MAX_PUSHED: u64 = 192;
 
 impl<C: Code> Walker<'_, C> {
     /// Finds the caller of `cursor`, if a call proves it.
@@ -30,26 +28,6 @@ impl<C: Code> Walker<'_, C> {
             }
         }
         Ok(None)
-    }
-
-    /// Finds the caller of an interpreter's generated code, if its frames hold nothing but pushed registers. No dead
-    /// return address can lie in such a frame, so the first one needs no proof.
-    pub fn leave_push_only_code(&mut self, cursor: &Cursor) -> Result<Option<Cursor>, Pending> {
-        let (sp, fp) = (cursor.registers.sp(), self.thread.arch.fp);
-        if !cursor.is_generated() || self.thread.sample.interpreted.report.is_none() {
-            return Ok(None);
-        }
-        let first = self.return_addresses(sp..sp.saturating_add(MAX_PUSHED), 1)?.pop();
-        let caller = first.filter(|caller| caller.info.as_ref().is_some_and(|info| info.may_enter_push_only_code));
-        Ok(caller.map(|mut caller| {
-            // The code leaves the frame pointer alone, unless it has been told to keep a chain of them.
-            let own = cursor.registers.get(fp);
-            let is_chained = own == Some(caller.registers.sp().wrapping_sub(16));
-            caller
-                .registers
-                .set(fp, if is_chained { own.and_then(|at| self.thread.sample.stack.word(at)) } else { own });
-            caller
-        }))
     }
 
     /// Adds a gap and the outermost frames of a stack whose middle was not copied, as when a recursion has overflowed it.
@@ -78,7 +56,7 @@ impl<C: Code> Walker<'_, C> {
     }
 
     /// Frames for the lowest return addresses in a part of the snapshot.
-    fn return_addresses(&mut self, range: Range<u64>, most: usize) -> Result<Vec<Cursor>, Pending> {
+    pub(crate) fn return_addresses(&mut self, range: Range<u64>, most: usize) -> Result<Vec<Cursor>, Pending> {
         let stack = &self.thread.sample.stack;
         let slots = stack.segments().flat_map(|(start, bytes)| {
             let first = start.max(range.start).checked_next_multiple_of(8).unwrap_or(u64::MAX);

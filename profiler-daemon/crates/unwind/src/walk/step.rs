@@ -29,7 +29,7 @@ impl<C: Code> Walker<'_, C> {
             _ if self.is_generated_root(cursor) => return Ok(Next::Root),
             _ => {}
         }
-        if let Some(caller) = self.leave_push_only_code(cursor)? {
+        if let Some(caller) = self.leave_interpreters_jit(cursor)? {
             return Ok(Next::Caller(caller));
         }
         let mut shortfall = Shortfall::default();
