@@ -5,6 +5,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+/// The `detail` before 3.10, where a function of one line has an empty table.
+pub const HAS_LNOTAB: i32 = -1;
+
 /// The values of [`Layout::linkage`]: how a thread's frames hang together with its native stack.
 pub mod linkage {
     /// 3.8 and 3.9: each frame has an evaluation loop of its own, while its `f_executing` is set.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use profiler_binary::ReadAt;
 use profiler_binary::headers::Headers;
-use profiler_binary::{Exports, ReadAt};
 use profiler_model::{ElfAddress, FrameKind, Location};
 use profiler_unwind::{Arch, JitEntry, Position, RuntimeFrame, RuntimeRules};
 
@@ -20,7 +20,7 @@ pub fn is_runtime_library(name: &[u8]) -> bool {
 #[derive(Default)]
 pub struct BinaryRuntimes {
     states: Box<[(usize, Box<dyn BinaryState>)]>,
-    /// See [`Exports::debug_entry`].
+    /// See [`profiler_binary::Exports::debug_entry`].
     pub(crate) debug_entry: Option<ElfAddress>,
 }
 
@@ -30,7 +30,7 @@ impl BinaryRuntimes {
         if !headers.is_64 {
             return Self::default();
         }
-        let file = ElfFile { content, headers, exports: Exports::of(content, headers) };
+        let file = ElfFile::new(content, headers);
         let states = RUNTIMES.iter().enumerate().filter_map(|(index, it)| Some((index, it.detect(&file)?))).collect();
         Self { states, debug_entry: file.exports.and_then(|exports| exports.debug_entry) }
     }

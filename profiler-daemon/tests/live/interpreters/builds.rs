@@ -3,6 +3,7 @@
 use super::{Language, PERL, PHP, RUBY, chains};
 use crate::support::{PROGRAMS, Sandbox, tool};
 
+const UNDETECTED: &str = "[truncated: interpreter-undetected]";
 const OPCACHE: &str = "-d opcache.enable_cli=1 -d opcache.file_update_protection=0 -d opcache.optimization_level=0";
 
 fn check_php_jit(php: &str) {
@@ -76,12 +77,9 @@ fn check_embedded(language: &Language, flags: &str) {
     let stacks =
         sandbox.record(&["--interpreter", "hide"], &[&sandbox.path("host"), &language.program("tour"), "spin"]).stacks;
     let [inner, spin] = ["inner", "spin"].map(|name| language.function(name));
-    stacks
-        .filter(|stack| !stack.has(&["[truncated: interpreter-undetected]"]))
-        .expect_with(&spin)
-        .assert_share(1.0, |stack| {
-            stack.runs_through(&["main", "host_run", language.to_inner[0]]) && stack.has(&[&inner, &spin])
-        });
+    stacks.filter(|stack| !stack.has(&[UNDETECTED])).expect_with(&spin).assert_share(1.0, |stack| {
+        stack.runs_through(&["main", "host_run", language.to_inner[0]]) && stack.has(&[&inner, &spin])
+    });
 }
 
 #[test]
@@ -90,6 +88,17 @@ fn a_program_that_embeds_an_interpreter_keeps_its_own_frames() {
     check_embedded(&PHP, "$(php-config --includes) -lphp");
     check_embedded(&PERL, "$(perl -MExtUtils::Embed -e ccopts -e ldopts)");
     check_embedded(&PERL, "$(perl -MExtUtils::Embed -e ccopts) -Wl,-E -l:libperl.a -lm -lcrypt");
+}
+
+#[test]
+fn a_static_program_needs_only_its_symbol_table() {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!(
+        "gcc -O2 -static -o host {PROGRAMS}/perl/embed.c $(perl -MExtUtils::Embed -e ccopts) -lperl -lm -lcrypt 2>warnings"
+    ));
+    let stacks =
+        sandbox.record(&[], &[&sandbox.path("host"), "-e", "sub busy { 1 while (times)[0] < 1 } busy()"]).stacks;
+    stacks.filter(|stack| !stack.has(&[UNDETECTED])).assert_chain(&["perl_run", "(main)", "main::busy"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ my @LINKS = (
     "sub by_SELF {\n  NEXT;\n  0\n}\nsub SELF {\n  my \@sorted = sort by_SELF 1, 2;\n}",
     "sub TIESCALAR { bless [] }\nsub FETCH {\n  NEXT;\n  1\n}\nsub SELF {\n  tie my \$tied, 'OWNER';\n  my \$got = \$tied;\n}",
     "use overload '+' => sub {\n  NEXT;\n  1\n};\nsub SELF {\n  my \$sum = bless([]) + 1;\n}",
+    "use overload '<=>' => sub {\n  NEXT;\n  0\n};\nsub SELF {\n  my \@sorted = sort { 0 + (\$a <=> \$b) } bless([]), 1;\n}",
     "sub DESTROY {\n  NEXT;\n}\nsub SELF {\n  my \$object = bless [];\n  undef \$object;\n  1\n}",
     "sub to_SELF {\n  NEXT;\n  1\n}\nsub SELF {\n  goto &to_SELF;\n}",
     "sub SELF {\n  my sub own_SELF {\n    NEXT;\n    1\n  }\n  own_SELF();\n}",

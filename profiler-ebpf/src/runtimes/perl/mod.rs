@@ -55,7 +55,7 @@ struct State {
     left: u64,
     /// 1 once a call has been sent.
     has_calls: u32,
-    /// 1 while the last step is the loop of a call that has nowhere to return to.
+    /// 1 while the last step is the loop of a call on this stack that has nowhere to return to.
     is_after_return: u32,
     code: code::Code,
     stack: Object,
@@ -107,7 +107,7 @@ extern "C" fn perl_find_thread(slot: u32) -> u32 {
 extern "C" fn perl_enter_interpreter(slot: u32, variables: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let (layout, state) = (walk.attachment.layout::<Layout>(), &mut walk.state);
-    (state.has_calls, state.is_after_return) = (0, 0);
+    state.has_calls = 0;
     state.statement = read_user(slot, variables.wrapping_add_signed(layout.statement.into()));
     match read_word(slot, variables.wrapping_add_signed(layout.stack.into())) {
         None => walk.end(verdict::UNREADABLE),
@@ -123,7 +123,7 @@ extern "C" fn perl_enter_stack(slot: u32, stack: u64) -> u32 {
     if !walk.state.stack.read(slot, stack, usize::from(STACK_TYPE) + 4) {
         return walk.end(verdict::BAD_FRAME);
     }
-    walk.state.left = walk.state.stack.int(STACK_TOP).wrapping_add(1).into();
+    (walk.state.left, walk.state.is_after_return) = (walk.state.stack.int(STACK_TOP).wrapping_add(1).into(), 0);
     1
 }
 

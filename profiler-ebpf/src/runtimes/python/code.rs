@@ -1,7 +1,7 @@
 //! Gives each code object an id, and defines it.
 
 use profiler_common::definition::role;
-use profiler_common::python::{Layout, linkage};
+use profiler_common::python::{HAS_LNOTAB, Layout, linkage};
 
 use super::state::Walk;
 use crate::memory::read_user;
@@ -107,6 +107,8 @@ fn define(slot: u32) -> u32 {
     walk.piece.first_line = code.int(layout.code_first_line) as i32;
     if layout.code_first_traceable != 0 {
         walk.piece.detail = code.int(layout.code_first_traceable) as i32;
+    } else if layout.linkage == linkage::EXECUTING_FRAMES {
+        walk.piece.detail = HAS_LNOTAB;
     }
     if python_send_text(slot, role::NAME.into(), code.word(layout.code_name)) == 0
         || python_send_text(slot, role::FILE.into(), code.word(layout.code_file)) == 0

@@ -18,6 +18,8 @@ use crate::memory::read_user;
 const OWNED_BY_LOOP: u8 = 3;
 /// From 3.14, a frame's reference to its code has a tag in its lowest bits.
 const TAG_BITS: u64 = 3;
+/// In 3.10, the offset of `f_stackdepth`, which is -1 while the frame runs.
+const STACK_DEPTH: u8 = 80;
 /// The offset of `_PyCodeArray.entries`.
 const COPIES_ENTRIES: u64 = 8;
 
@@ -112,7 +114,9 @@ extern "C" fn python_frame(slot: u32) -> u32 {
         if code != state.code.address && code::python_identify(slot, code) == 0 {
             return walk.end(verdict::BAD_FRAME);
         } else if is_frame_object {
-            push_frame_object(walk);
+            if !push_frame_object(walk) {
+                return walk.end(verdict::BAD_FRAME);
+            }
         } else if push_call(slot) == 0 {
             return walk.end(verdict::BAD_FRAME);
         }
@@ -123,18 +127,22 @@ extern "C" fn python_frame(slot: u32) -> u32 {
     if walk.state.is_open != 0 { walk.end(verdict::BAD_FRAME) } else { next_chain(slot) }
 }
 
-/// Before 3.11: sends the frame that was read, and its loop. A generator has none while `throw` passes through it.
+/// Before 3.11: sends the frame that was read, and its loop.
+///
+/// While `throw` passes through a suspended generator, that ends the list, and the thrower is in none. It returns false then.
 #[inline(always)]
-fn push_frame_object(walk: &mut Walk) {
+fn push_frame_object(walk: &mut Walk) -> bool {
     let (layout, frame) = (walk.attachment.layout::<Layout>(), &walk.state.object);
     let (last, state) = (frame.int(layout.frame_instruction) as i32, frame.byte(layout.frame_owner) as i8);
     // 3.10 counts instructions, and the versions before it bytes.
     let (position, has_loop) =
         if layout.linkage == linkage::STARTED_FRAMES { (last, state >= 0) } else { (last >> 1, state != 0) };
+    let is_suspended = !has_loop || layout.linkage == linkage::STARTED_FRAMES && frame.int(STACK_DEPTH) as i32 >= 0;
     walk.push(kind::CALL, walk.state.code.id, position);
     if has_loop {
         walk.push_loop();
     }
+    !is_suspended || walk.state.frame != 0
 }
 
 /// Sends the frame that was read, and in 3.11 its entry if it is its loop's outermost. It returns 0 for a bad frame.

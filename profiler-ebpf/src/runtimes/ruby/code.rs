@@ -18,6 +18,8 @@ const BODY_CODE: u8 = 8;
 const BODY_PATH: u8 = 64;
 const BODY_LABEL: u8 = 80;
 const BODY_FIRST_LINE: u8 = 88;
+/// `ISEQ_TYPE_EVAL`, whose code is not that of the method around it.
+const TYPE_EVAL: u32 = 6;
 /// Those of its `insns_info`, after the entries.
 const LINES_COUNT: u8 = 16;
 const LINES_INDEX: u8 = 24;
@@ -58,7 +60,7 @@ pub extern "C" fn ruby_identify(slot: u32, iseq: u64, entry: u64, is_method: u32
         id = mix(mix(id, body.word(BODY_CODE)), body.word(BODY_TYPE));
         id = mix(mix(mix(id, body.word(BODY_LABEL)), body.word(BODY_PATH)), body.int(BODY_FIRST_LINE).into());
         // Without a serial number, only its texts tell it from later code whose every part lies at the same address.
-        if !is_in_method {
+        if !is_in_method || body.int(BODY_TYPE) == TYPE_EVAL {
             id = mix(id, ruby_digest(slot));
         }
     }

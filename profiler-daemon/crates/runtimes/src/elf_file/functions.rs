@@ -25,16 +25,16 @@ pub enum Reference {
 impl ElfFile<'_> {
     /// The code that the FDE at `address` covers.
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
-        let table = FrameTable::eh_frame(self.headers, self.content)?;
+        let table = self.eh_frame.get_or_init(|| FrameTable::eh_frame(self.headers, self.content)).as_ref()?;
         table.entry(self.headers, self.content, ElfAddress(address))?.function().filter(|code| code.contains(&address))
     }
 
-    /// The code of a function that the file exports.
+    /// The code of a function that has a symbol.
     pub fn function(&self, name: &str) -> Option<Range<u64>> {
-        self.symbol(name).map(|(start, size)| start.0..start.0.saturating_add(size))
+        self.interpreter_symbol(name).map(|(start, size)| start.0..start.0.saturating_add(size))
     }
 
-    /// All the parts of those of these functions that the file exports.
+    /// All the parts of those of these functions that have symbols.
     pub fn code_of(&self, names: &[&str]) -> Vec<Range<u64>> {
         names.iter().filter_map(|name| self.function(name)).flat_map(|function| self.parts(function)).collect()
     }

@@ -1,12 +1,15 @@
-//! An ELF file in which runtimes are being looked for. Most are stripped, so all that can be relied on is what the dynamic
+//! An ELF file in which runtimes are being looked for. Most are stripped, so little can be relied on but what the dynamic
 //! linker and the unwinder need.
 
 mod functions;
+mod symtab;
 mod thread_locals;
 mod x86_64;
 
+use std::cell::OnceCell;
+
 use profiler_binary::headers::Headers;
-use profiler_binary::{Exports, ReadAt};
+use profiler_binary::{Exports, FrameTable, ReadAt};
 use profiler_model::ElfAddress;
 use x86_64 as arch;
 
@@ -19,17 +22,31 @@ pub struct ElfFile<'a> {
     pub headers: &'a Headers,
     /// `None` in a static program.
     pub exports: Option<Exports<'a>>,
+    /// These are read when they are first needed.
+    symtab: OnceCell<Option<symtab::Symbols>>,
+    eh_frame: OnceCell<Option<FrameTable>>,
 }
 
-impl ElfFile<'_> {
+impl<'a> ElfFile<'a> {
+    pub fn new(content: &'a dyn ReadAt, headers: &'a Headers) -> Self {
+        let (symtab, eh_frame) = Default::default();
+        Self { content, headers, exports: Exports::of(content, headers), symtab, eh_frame }
+    }
+
     /// The address and the size of a dynamic symbol that the file defines.
     pub fn symbol(&self, name: &str) -> Option<(ElfAddress, u64)> {
         self.exports.as_ref()?.symbol(name)
     }
 
-    /// The address alone.
+    /// The same for one of an interpreter's, which a program need not export.
+    fn interpreter_symbol(&self, name: &str) -> Option<(ElfAddress, u64)> {
+        self.symbol(name)
+            .or_else(|| self.symtab.get_or_init(|| symtab::read(self)).as_ref()?.get(name.as_bytes()).copied())
+    }
+
+    /// The address of one of an interpreter's symbols.
     pub fn address(&self, name: &str) -> Option<ElfAddress> {
-        Some(self.symbol(name)?.0)
+        Some(self.interpreter_symbol(name)?.0)
     }
 
     /// The bytes that are loaded at `address`.
@@ -45,7 +62,13 @@ impl ElfFile<'_> {
 
     /// Whether it was linked against glibc. If not, it is taken to be for musl.
     pub fn is_for_glibc(&self) -> bool {
-        self.find_string(".dynstr", |name| (name == b"libc.so.6").then_some(())).is_some()
+        self.headers.section(".note.ABI-tag").is_some()
+            || self.find_string(".dynstr", |name| (name == b"libc.so.6").then_some(())).is_some()
+    }
+
+    /// Whether it is a program, static or not, and no library.
+    fn is_executable(&self) -> bool {
+        self.exports.as_ref().is_none_or(|exports| exports.debug_entry.is_some())
     }
 
     fn section(&self, name: &str) -> Option<Vec<u8>> {

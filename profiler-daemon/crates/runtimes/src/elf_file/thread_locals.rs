@@ -16,7 +16,7 @@ impl ElfFile<'_> {
             dtv_stride: if self.is_for_glibc() { 16 } else { 8 },
             ..ThreadLocals::default()
         };
-        if self.headers.segment(elf::PT_INTERP).is_some() {
+        if self.is_executable() {
             return Some(locals);
         }
         let relocations = [".rela.dyn", ".rela.plt"].into_iter().filter_map(|name| self.section(name));

@@ -14,6 +14,8 @@ use super::failure::Failure;
 use crate::plugin::{Definition, Language};
 
 const MAX_CODES: usize = 32 * 1024;
+/// The most frames that are kept of one code. A target can be at any number of positions.
+const MAX_FRAMES: usize = 2048;
 /// The cache ages when it has taken in this much, so it holds about twice that.
 const GENERATION_BYTES: usize = 4 << 20;
 /// It also ages after this many seconds, in which the walker has sent again all code that is in use.
@@ -128,7 +130,7 @@ impl Codes {
         let (positions, line) = if key == i32::MIN { (key..key + 1, 0) } else { self.language.place(definition, key) };
         let lines = vec![Line { file: definition.file.clone(), line, ..Line::bare(name) }];
         let frame = Arc::new(Location { kind: self.language.kind(), module: None, offset: 0, lines });
-        if positions.contains(&key) {
+        if positions.contains(&key) && frames.len() < MAX_FRAMES {
             frames.insert(index, (positions, frame.clone()));
             self.bytes += FRAME_BYTES;
         }

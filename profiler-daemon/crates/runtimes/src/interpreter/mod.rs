@@ -82,6 +82,10 @@ impl Interpreters {
         let (stack, native) = (&mut self.stack, &trace.frames[..]);
         let (failure, lacks_frames) = match report.verdict {
             verdict::ANY_THREAD if evidence::loops(mappings, native, report.runtime).is_empty() => return,
+            // This verdict may have replaced that one.
+            verdict::TOO_DEEP if trace.truncation.is_none() && evidence::interpreter(mappings, native).is_none() => {
+                return;
+            }
             verdict::COMPLETE | verdict::TOO_DEEP | verdict::UNKNOWN_THREAD | verdict::ANY_THREAD => {
                 stack.truncation = (report.verdict == verdict::TOO_DEEP).then_some(Truncation::InterpreterDepth);
                 let (is_named, has_every_run) = if pairing::is_by_order(report.runtime, steps) {

@@ -11,7 +11,7 @@ pub const LIBRARY: &str = "libperl";
 
 /// The interpreter in a file, if it has one.
 pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
-    file.symbol("Perl_runops_standard")?;
+    file.address("Perl_runops_standard")?;
     let evaluation_loop = EvaluationLoop {
         entry: file.code_of(&["Perl_runops_standard", "Perl_runops_debug"]),
         // `docatch` is static. It calls the loop for an `eval` in a sub that C has called.

@@ -56,7 +56,15 @@ impl Language for Perl {
 
     fn text(&self, bytes: &[u8], role: u16, is_utf8: u16) -> String {
         let bytes = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        // What a hook in `@INC` has loaded is named after that hook's address.
+        let hooked = bytes.strip_prefix(b"/loader/0x").and_then(|rest| rest.splitn(2, |&byte| byte == b'/').nth(1));
+        let bytes = hooked.unwrap_or(bytes);
         let is_latin1 = role != role::FILE && is_utf8 == 0;
         if is_latin1 { bytes.iter().copied().map(char::from).collect() } else { String::from_utf8_lossy(bytes).into() }
     }
+}
+
+#[test]
+fn a_path_does_not_show_the_address_of_its_loader() {
+    assert_eq!(Perl.text(b"/loader/0x55d0c0de1230/Foo/Bar.pm\0junk", role::FILE, 0), "Foo/Bar.pm");
 }

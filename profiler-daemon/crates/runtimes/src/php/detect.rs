@@ -10,7 +10,7 @@ pub const LIBRARY: &str = "libphp";
 
 /// The interpreter in a file, if it has one.
 pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
-    file.symbol("zend_vm_kind")?;
+    file.address("zend_vm_kind")?;
     let callers = file.code_of(&["zend_execute", "zend_call_function", "zend_generator_resume"]);
     let within = file.function("execute_ex").and_then(|function| file.return_address_in(&function));
     let evaluation_loop = EvaluationLoop {

@@ -23,7 +23,7 @@ pub fn find(file: &ElfFile<'_>) -> Option<InterpreterBuild> {
             .or_else(|| file.find_string(".rodata", minor_in_tag))
             .and_then(layout::of_version),
     };
-    // A file that exports the interpreter's state would export its loop too, if it had one.
+    // A file with a symbol for the interpreter's state would have one for its loop too, if it had a loop.
     let evaluation_loop = file
         .address("_PyRuntime")
         .map(|_| EvaluationLoop { entry: file.code_of(&["_PyEval_EvalFrameDefault"]), ..EvaluationLoop::default() });

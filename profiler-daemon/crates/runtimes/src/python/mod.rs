@@ -21,7 +21,9 @@ mod lines;
 
 use std::sync::Arc;
 
+use profiler_common::definition::MAX_TABLE;
 use profiler_common::interpreter::runtime;
+use profiler_common::python::HAS_LNOTAB;
 use profiler_model::FrameKind;
 
 use crate::plugin::{BinaryState, Definition, ElfFile, Language, Place, Runtime};
@@ -74,6 +76,12 @@ impl Language for Python {
     }
 
     fn place(&self, code: &Definition, position: i32) -> Place {
+        // The last entry of `co_lnotab` has no end, so one that was cut would give later instructions its line.
+        if code.lines.len() >= MAX_TABLE && code.detail == HAS_LNOTAB
+            || code.lines.is_empty() && code.detail != HAS_LNOTAB
+        {
+            return (0..i32::MAX, 0);
+        }
         lines::line_at(&code.lines, code.lines_format as u8, code.first_line, position)
     }
 }
