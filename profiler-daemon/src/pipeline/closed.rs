@@ -20,6 +20,10 @@ impl ClosedSlices {
         self.0.push_back(slice);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The batches for a sample of `time`, if its window has ended.
     pub fn batches_at(&mut self, time: u64) -> Option<&mut [Batch; 2]> {
         self.0.iter_mut().find(|slice| slice.window_end.is_some_and(|end| time < end)).map(|slice| &mut *slice.batches)

@@ -119,11 +119,11 @@ impl Job {
         let pins = self.unopened.iter().filter_map(|mapping| files.open(mapping, &self.locator)).collect();
         let load = self.runtime_load.as_ref().map(|load| (load, LiveProcess::new(&load.task, &load.space, files)));
         let jits = LazyCell::new(|| load.as_ref().map(|(load, process)| load.unwinders(process)).unwrap_or_default());
+        let mut scratch = Trace::default();
         let traces: Vec<_> = (self.samples.iter())
             .map(|(sample, space)| {
-                let mut trace = Trace::default();
-                unwind(unwind_cache, space, sample, Access::Read(files, &jits), &mut trace);
-                trace
+                unwind(unwind_cache, space, sample, Access::Read(files, &jits), &mut scratch);
+                scratch.take()
             })
             .collect();
         if let Some((load, process)) = &load {

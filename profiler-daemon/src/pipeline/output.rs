@@ -201,10 +201,12 @@ impl Output {
     }
 
     /// Passes on the slices that have ended. `waits_before` says whether a sample from before a time is still to come.
-    pub fn release(&mut self, waits_before: impl Fn(u64) -> bool) {
+    /// It returns whether any is held back for that.
+    pub fn release(&mut self, waits_before: impl Fn(u64) -> bool) -> bool {
         while let Some(slice) = self.closed.pop(&waits_before) {
             self.queue.push(slice);
         }
+        !self.closed.is_empty()
     }
 
     /// Passes on the crashes that are due at `now`, and returns whether others wait.

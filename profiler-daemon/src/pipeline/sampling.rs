@@ -129,7 +129,10 @@ impl Sampling {
                 self.sweeps.advance(&mut self.capture, &self.scheduler, read_until, &mut self.flushes),
                 self.dumps.advance(&mut self.capture, &mut self.scheduler, read_until),
             ];
+            self.scheduler.is_awaited =
+                self.is_one_shot || !self.flushes.is_empty() || passes.contains(&Progress::Blocked);
             let is_hurried = self.executor.submit(self.scheduler.next_jobs())
+                | self.scheduler.has_probation()
                 | self.scheduler.stacks.output.report_crashes(now, false)
                 | passes.contains(&Progress::Blocked);
             if self.flush(read_until) {

@@ -27,9 +27,16 @@ impl Registers {
     /// Registers of the same architecture, of which only these two are known.
     pub fn only(&self, pc: u64, sp: u64) -> Self {
         let mut registers = Self::new(&[], self.pc, self.sp);
-        registers.set_pc(pc);
-        registers.set_sp(sp);
+        registers.keep_only(pc, sp);
         registers
+    }
+
+    /// Sets these two, and marks all others as lost.
+    #[inline]
+    pub fn keep_only(&mut self, pc: u64, sp: u64) {
+        self.known = 0;
+        self.set_pc(pc);
+        self.set_sp(sp);
     }
 
     /// It is `None` if the register is lost.

@@ -78,6 +78,10 @@ pub struct Trace {
     pub has_generated_code: bool,
     /// Whether an address that had to be code was in no known mapping.
     pub has_unknown_code: bool,
+    /// Whether a runtime could not name a frame, and might have if it had been read sooner.
+    pub has_lost_frame: bool,
+    /// Whether a runtime has named new code that it would be surer of if it found it again a little later.
+    pub is_provisional: bool,
     /// The locals of the huge frames that were passed.
     pub skips: Vec<Skip>,
     /// If the last frame is the root of a fiber, the bytes that the walk needs above its stack pointer.
@@ -117,13 +121,25 @@ impl Trace {
         }
     }
 
+    /// Moves it out, into no more memory than it needs. What stays behind is empty, and keeps its memory.
+    pub fn take(&mut self) -> Self {
+        let (mut frames, mut names) = (Vec::with_capacity(self.frames.len()), Vec::with_capacity(self.names.len()));
+        frames.append(&mut self.frames);
+        names.append(&mut self.names);
+        let taken = Self { frames, names, skips: std::mem::take(&mut self.skips), ..*self };
+        self.clear();
+        taken
+    }
+
     /// Empties it, and keeps its memory.
     pub fn clear(&mut self) {
         self.frames.clear();
         self.skips.clear();
+        self.names.clear();
         *self = Self {
             frames: std::mem::take(&mut self.frames),
             skips: std::mem::take(&mut self.skips),
+            names: std::mem::take(&mut self.names),
             ..Self::default()
         };
     }

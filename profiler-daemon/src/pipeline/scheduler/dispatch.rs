@@ -20,14 +20,32 @@ impl Scheduler {
     pub fn next_jobs(&mut self) -> Vec<Job> {
         self.continue_scan();
         let ready = self.slots.iter().filter(|(_, slot)| matches!(slot.state, State::Ready));
-        let mut jobs = Vec::new();
+        let (mut jobs, now) = (Vec::new(), (self.clock)());
         for key in ready.map(|(key, _)| key).collect::<Vec<_>>() {
+            if self.is_held_back(key, now) {
+                continue;
+            }
             match self.start_job(key) {
                 Some(job) => jobs.push(job),
                 None => self.slots.remove(key),
             }
         }
         jobs
+    }
+
+    /// Whether [`super::pacing`] puts off the process's job.
+    fn is_held_back(&mut self, key: ProcessKey, now: u64) -> bool {
+        let (Some(slot), Some(process)) = (self.slots.get(key), self.processes.get(key)) else { return false };
+        let is_needed = slot.requests != Requests::default() || process.incomplete || process.has_unopened();
+        let is_hurried = is_needed || self.is_awaited || self.holds_window || self.slots.is_crowded();
+        self.pacing.is_on_probation(key, &slot.pending, now)
+            || !is_hurried && self.pacing.is_paused(key, &slot.pending, now)
+    }
+
+    /// Whether a job is put off until a time that is nearer than a round may be.
+    pub fn has_probation(&self) -> bool {
+        let now = (self.clock)();
+        self.slots.iter().any(|(key, slot)| self.pacing.is_on_probation(key, &slot.pending, now))
     }
 
     /// Gives slots to the next processes of the scan. It has its own share of the loaders, however busy the rest are.
@@ -88,6 +106,7 @@ impl Scheduler {
         if let Some(process) = self.processes.get(key) {
             self.stacks.refresh(key, process, result.has_new_files);
         }
+        self.pacing.note(key, &result.traces, (self.clock)());
         let mut traces = result.traces.into_iter();
         for PendingSample { sample, space, stage, .. } in self.slots.take(key, covered) {
             match stage {
@@ -126,6 +145,7 @@ impl Scheduler {
         let known = self.processes.count();
         self.forget_ended(read_until);
         self.stacks.tick(|key| self.processes.get(key).is_some());
+        self.pacing.retain(|key| self.processes.get(key).is_some());
         self.scan.tick();
         self.processes.count() < known
     }

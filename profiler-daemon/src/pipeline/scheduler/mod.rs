@@ -4,6 +4,7 @@
 //! and [`Scheduler::finish`], and jobs go out through [`Scheduler::next_jobs`].
 
 mod dispatch;
+mod pacing;
 mod pending;
 mod scan;
 mod slots;
@@ -17,6 +18,7 @@ use profiler_common::{Task, flag};
 use profiler_model::Sample;
 use profiler_unwind::Trace;
 
+use self::pacing::Pacing;
 use self::pending::{PendingSample, Stage};
 use self::scan::Scan;
 use self::slots::Slots;
@@ -32,6 +34,11 @@ pub struct Scheduler {
     pub stacks: Stacks,
     /// Whether samples that would need a loader are dropped, to keep the memory budget.
     pub is_shedding: bool,
+    /// Whether something waits for the pending samples, which then do not wait for others to share their jobs.
+    pub is_awaited: bool,
+    /// Whether a window that has ended waits for them, likewise.
+    holds_window: bool,
+    pacing: Pacing,
     processes: Processes,
     slots: Slots,
     scan: Scan,
@@ -44,10 +51,13 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(selection: Selection, stacks: Stacks, clock: Clock) -> Self {
-        let (processes, slots, scratch) = Default::default();
+        let (pacing, processes, slots, scratch) = Default::default();
         Self {
             stacks,
             is_shedding: false,
+            is_awaited: false,
+            holds_window: false,
+            pacing,
             processes,
             slots,
             scan: Scan::new(selection),
@@ -66,7 +76,7 @@ impl Scheduler {
     /// Passes on the slices that are over, and that no sample is still to join. Samples up to `read_until` are here.
     pub fn end_slices(&mut self, read_until: u64) {
         self.stacks.output.advance_to(read_until);
-        self.stacks.output.release(|time| self.slots.has_sample_before(time));
+        self.holds_window = self.stacks.output.release(|time| self.slots.has_sample_before(time));
     }
 
     /// Whether anything from `time` or before is still to be counted.
@@ -130,8 +140,10 @@ impl Scheduler {
         self.scratch = trace;
     }
 
-    /// Counts an unwound sample, or queues it: for another read of `/proc` if it has unknown code, or for the names of
-    /// its JIT code. `done` is the stage in which a loader's job unwound it; that job has read the JIT names too.
+    /// Counts an unwound sample, or queues it: for another read of `/proc` if it has unknown code, for a second look
+    /// if it is provisional, or for the names of its JIT code.
+    ///
+    /// `done` is the stage in which a loader's job unwound it; that job has read the JIT names too.
     /// It is `None` for a sample that was unwound from the caches.
     fn advance(
         &mut self,
@@ -145,6 +157,10 @@ impl Scheduler {
             && !matches!(done, Some(Stage::Retry))
             && self.processes.get(key).is_some_and(|process| process.request_reread((self.clock)(), sample.time))
         {
+            return self.enqueue(key, sample, space, Stage::Retry);
+        }
+        if trace.is_provisional && !matches!(done, Some(Stage::Retry)) && !sample.is_crash() {
+            self.pacing.put_on_probation(key, sample.time, (self.clock)());
             return self.enqueue(key, sample, space, Stage::Retry);
         }
         self.stacks.learn_hint(sample, trace);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use profiler_common::wait::source;
 use profiler_model::Sample;
 use profiler_unwind::Trace;
 
@@ -11,7 +12,7 @@ use crate::process::AddressSpace;
 pub enum Stage {
     /// Code that the caches don't have, or its process's mappings.
     Unwind,
-    /// Another read of `/proc`, since it has met unknown code, and then a second attempt.
+    /// A second attempt: after another read of `/proc` if it has met unknown code, or after a while if it is provisional.
     Retry,
     /// The names of its generated code. It has been unwound from the caches.
     JitNames(Arc<Trace>),
@@ -22,6 +23,8 @@ pub struct PendingSample {
     /// Its process's code at its time.
     pub space: Arc<AddressSpace>,
     pub stage: Stage,
+    /// Whether it may wait for others to share its job: see [`super::pacing`].
+    pub may_be_batched: bool,
     /// The memory that it was charged with.
     bytes: usize,
 }
@@ -32,7 +35,9 @@ impl PendingSample {
             Stage::JitNames(trace) => (sample.without_stack(), size_of_val(&*trace.frames)),
             Stage::Unwind | Stage::Retry => (sample.clone(), 0),
         };
-        Self { bytes: sample.size() + frames, sample: Arc::new(sample), space: space.clone(), stage }
+        let is_routine = !sample.is_crash() && sample.wait.is_none_or(|wait| wait.source == source::WAKE);
+        let (bytes, may_be_batched) = (sample.size() + frames, is_routine && matches!(stage, Stage::Unwind));
+        Self { bytes, sample: Arc::new(sample), space: space.clone(), stage, may_be_batched }
     }
 
     /// Its trace, if it has been unwound.

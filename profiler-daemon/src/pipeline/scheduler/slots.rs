@@ -57,7 +57,7 @@ pub struct InFlightJob {
 
 #[derive(Default)]
 pub enum State {
-    /// It has no job, and gets one in the next round if it still needs one.
+    /// It has no job. It gets one in the next round, or once [`super::pacing`] allows, if it still needs one.
     #[default]
     Ready,
     Running {
@@ -133,6 +133,11 @@ impl Slots {
             [MAX_BYTES, MAX_BYTES_PER_PROCESS].map(|limit| profiler_support::capacity::scaled(limit + reserve));
         let admits = |slot: &Slot| !slot.is_timed_out() && slot.pending.bytes() + bytes <= per_process;
         self.bytes + bytes <= in_all && self.all.get(&key).is_none_or(admits)
+    }
+
+    /// Whether so much memory is taken that no sample should wait longer than it must.
+    pub fn is_crowded(&self) -> bool {
+        self.bytes > profiler_support::capacity::scaled(MAX_BYTES) / 4
     }
 
     pub fn push(&mut self, key: ProcessKey, sample: PendingSample) {

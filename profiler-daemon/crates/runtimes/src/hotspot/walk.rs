@@ -161,11 +161,14 @@ impl Walk<'_, '_> {
         let saved = method.frame_at_pointer(frame.bytecode_pointer)?;
         let live = if let Callee::None(registers) = callee { registers.get(BYTECODE_POINTER) } else { None };
         let name = live.and_then(|pointer| method.frame_at_pointer(pointer)).unwrap_or(saved);
-        Some(if self.reader.held_at(&method.seen, self.thread.sample.time) { name } else { &*UNKNOWN }.clone())
+        let has_held = self.reader.held_at(&method.seen, self.thread.sample.time);
+        self.trace.has_lost_frame |= !has_held;
+        Some(if has_held { name } else { &*UNKNOWN }.clone())
     }
 
     /// Adds a frame for each of the names, or one that is unknown.
     fn push(&mut self, link: Link, callee: Callee<'_>, names: Option<&[Arc<Location>]>) {
+        self.trace.has_lost_frame |= names.is_none();
         let names = names.unwrap_or(std::slice::from_ref(&*UNKNOWN));
         self.trace.push_inlined(Frame::new(link.pc, link.sp, callee.position()), names);
     }

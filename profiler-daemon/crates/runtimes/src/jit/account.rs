@@ -39,8 +39,9 @@ impl Account {
 
     /// Whether it has more than its share.
     pub fn is_overdrawn(&self) -> bool {
-        let (bytes, in_all) = (self.0.load(Relaxed), capacity::scaled(MAX_BYTES_IN_ALL));
-        bytes > MAX_BYTES || bytes > FAIR_BYTES.max(in_all / ACCOUNTS.load(Relaxed)) && BYTES.get() > in_all as i64
+        let (bytes, in_all) = (self.0.load(Relaxed), || capacity::scaled(MAX_BYTES_IN_ALL));
+        bytes > MAX_BYTES
+            || bytes > FAIR_BYTES && BYTES.get() > in_all() as i64 && bytes > in_all() / ACCOUNTS.load(Relaxed)
     }
 }
 

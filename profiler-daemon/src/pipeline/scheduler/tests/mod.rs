@@ -1,6 +1,7 @@
 //! The scheduler, driven by lists of events. The test plays the kernel, the clock and the loaders.
 
 mod orders;
+mod pauses;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -38,6 +39,12 @@ enum Event {
     Finishes(u32),
     /// The same, but each stack has met unknown code.
     FindsUnknownCode(u32),
+    /// The same, but a runtime has named each stack's frame.
+    Names(u32),
+    /// The same, but the code was gone by then.
+    Loses(u32),
+    /// The same, but the code is new and may not last.
+    NamesProvisionally(u32),
     Panics(u32),
 }
 
@@ -115,6 +122,14 @@ impl Host {
             Finishes(pid) => self.finish(pid, |job| result(job, time, Trace::default())),
             FindsUnknownCode(pid) => {
                 self.finish(pid, |job| result(job, time, Trace { has_unknown_code: true, ..Trace::default() }))
+            }
+            Names(pid) | Loses(pid) | NamesProvisionally(pid) => {
+                let (has_lost_frame, is_provisional) =
+                    (matches!(event, Loses(_)), matches!(event, NamesProvisionally(_)));
+                let names = vec![profiler_runtimes::unnamed_jit_frame().clone()];
+                self.finish(pid, |job| {
+                    result(job, time, Trace { names, has_lost_frame, is_provisional, ..Trace::default() })
+                })
             }
             Panics(pid) => self.finish(pid, |_| panic!("a bug on a loader thread")),
         }
