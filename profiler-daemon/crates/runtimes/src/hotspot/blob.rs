@@ -50,7 +50,7 @@ impl Blob {
         let Header { address, identity, .. } = *header;
         let (name, addresses) = (memory.c_string(identity.name)?, address..address.checked_add(identity.size)?);
         let (content, bytes) = match &*name {
-            "Interpreter" => (Content::Interpreter(layout.stubs.boundaries(memory)?), 0),
+            "Interpreter" => (Content::Interpreter(memory.in_pages(|it| layout.stubs.boundaries(it))?), 0),
             "nmethod" => {
                 let nmethod = layout.nmethod.read(memory, header)?;
                 let bytes = nmethod.size();
@@ -59,7 +59,8 @@ impl Blob {
             _ if is_nmethod(&name) => (Content::NativeWrapper(identity.method), 0),
             _ => {
                 let has_entries = name.starts_with("StubRoutines");
-                let entries = if has_entries { layout.stubs.entries(memory, &addresses) } else { Vec::new() };
+                let entries =
+                    if has_entries { memory.in_pages(|it| layout.stubs.entries(it, &addresses)) } else { Vec::new() };
                 let bytes = 64 * entries.len();
                 (Content::Stubs { name, entries }, bytes)
             }

@@ -91,7 +91,7 @@ impl Jvm {
         let (mut next_attempt, memory) = (self.next_attempt.lock(), Memory::of(process));
         if self.layout.get().is_none() && process.now() >= *next_attempt {
             *next_attempt = process.now() + RETRY_NANOS;
-            let layout = Layout::read(&VmStructs::read(memory, &self.symbols)?, memory);
+            let layout = Layout::read(&memory.in_pages(|it| VmStructs::read(it, &self.symbols))?, memory);
             self.is_unknown.store(layout.as_ref().is_none_or(|layout| layout.frames.is_none()), Relaxed);
             let _ = self.layout.set(layout?);
         }

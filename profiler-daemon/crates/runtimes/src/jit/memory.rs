@@ -6,13 +6,12 @@ use profiler_binary::ReadAt;
 use profiler_model::FileOffset;
 use profiler_unwind::Text;
 
+use super::pages::{PAGE, PageCache};
 use super::proof::Seen;
 use crate::plugin::ProcessReader;
 
 /// The names of C++ types, fields and stubs are shorter than this.
 const MAX_C_STRING: usize = 128;
-/// No page is smaller.
-const PAGE: u64 = 4096;
 
 /// An integer or a pointer in a C++ object.
 #[derive(Clone, Copy)]
@@ -68,6 +67,12 @@ impl<'a> Memory<'a> {
     /// The same memory as code, in which the bytes that a sample has brought from `address` count for more.
     pub fn with_sampled(self, address: u64, bytes: &'a [u8]) -> impl Text + 'a {
         Sampled(self, address, bytes)
+    }
+
+    /// Runs `read`, whose many small reads are of tables that do not change.
+    pub fn in_pages<T>(self, read: impl FnOnce(Memory<'_>) -> T) -> T {
+        let pages = self.0.map(PageCache::new);
+        read(Memory(pages.as_ref().map(|pages| pages as _), self.1))
     }
 
     /// The caller caps `length`.

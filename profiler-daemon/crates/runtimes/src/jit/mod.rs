@@ -5,6 +5,7 @@ pub mod account;
 pub mod image;
 pub mod lines;
 pub mod memory;
+mod pages;
 pub mod proof;
 
 use std::sync::LazyLock;
