@@ -32,7 +32,7 @@ macro_rules! on_conda_forge {
             #[ignore = "needs conda-forge's Node.js"]
             fn stacks_names_and_lines_are_right_in_each_tier() {
                 let node = crate::support::tool(stringify!($environment), "bin/node");
-                for flags in ["", "--no-opt --no-sparkplug", $($flags),*] {
+                for flags in ["", "--no-opt --no-sparkplug", super::stacks::OWN_ENTRIES, $($flags),*] {
                     super::stacks::check_shapes(&node, flags);
                 }
                 super::stacks::check_lines(&node);

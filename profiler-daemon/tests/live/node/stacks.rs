@@ -5,6 +5,7 @@ use crate::support::{Folded, PROFILERD, PROGRAMS, Sandbox, Stack, wait_until};
 
 const SHAPES: &str = "0.3 inlined callback closures construct native deep regexp webAssembly worker";
 const TO_LEAF: [&str; 2] = ["middle", "leaf"];
+pub const OWN_ENTRIES: &str = "--interpreted-frames-native-stack --no-opt";
 const BITS: usize = 10;
 
 pub fn check_shapes(node: &str, flags: &str) {
@@ -70,6 +71,11 @@ pub fn check_churn(node: &str) {
 #[test]
 fn every_kind_of_frame_is_named_with_no_flag() {
     check_shapes(HOST, "");
+}
+
+#[test]
+fn functions_with_their_own_copy_of_the_interpreters_entry_are_named_with_no_perf_map() {
+    check_shapes(HOST, OWN_ENTRIES);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::function::bytecode_in;
 use super::functions::Functions;
 use super::heap::Heap;
 use super::optimized::{Optimized, Parts};
@@ -30,6 +31,8 @@ pub enum Content {
         ends: Box<[(u32, u32)]>,
     },
     Optimized(Optimized),
+    /// A function's own copy of the interpreter's entry. All other builtins are in V8's file, and at most a jump to one is here.
+    InterpreterEntry,
     RegExp,
     Other,
 }
@@ -111,12 +114,15 @@ impl Code {
             let bytes = optimized.size();
             (Content::Optimized(optimized), bytes)
         } else if kind == layout.kind_baseline {
-            let (table, bytecodes) = (table()?, heap.elements_at(data, layout.bytecode_start, 1).unwrap_or_default());
+            let bytecodes = bytecode_in(heap, data).and_then(|it| heap.elements_at(it, layout.bytecode_start, 1));
+            let (table, bytecodes) = (table()?, bytecodes.unwrap_or_default());
             let mut ends = code_ends(&table);
             let prologue_end = ends.next()?;
             let ends: Box<[_]> = ends.zip(bytecode_starts(&bytecodes, &layout.bytecode_sizes)).collect();
             let bytes = size_of_val(&*ends);
             (Content::Baseline { prologue_end, ends }, bytes)
+        } else if kind + 1 == layout.kind_regexp {
+            (Content::InterpreterEntry, 0)
         } else {
             (if kind == layout.kind_regexp { Content::RegExp } else { Content::Other }, 0)
         };

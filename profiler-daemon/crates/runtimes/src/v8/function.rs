@@ -19,8 +19,18 @@ const VARIABLE_COUNT: u64 = 2;
 const EARLY_START: u64 = 3;
 /// So many variables have one table in place of their names.
 const TABLE_OF_NAMES: u64 = 75;
-/// What it runs: bytecode, or baseline code.
+/// What it runs: bytecode, an `InterpreterData`, or baseline code that points to one of those.
 const DATA: u64 = 8;
+const INTERPRETER_DATA_BYTECODE: u64 = 8;
+
+/// The bytecode that `object` is or holds. With `--interpreted-frames-native-stack`, an `InterpreterData` pairs it with the
+/// function's own copy of the interpreter's entry.
+pub fn bytecode_in(heap: Heap<'_>, object: u64) -> Option<u64> {
+    match heap.type_of(object)? {
+        kind if kind == heap.layout.types.interpreter_data => heap.word(object, INTERPRETER_DATA_BYTECODE),
+        kind => (kind == heap.layout.types.bytecode).then_some(object),
+    }
+}
 
 /// The words of a `SharedFunctionInfo` that lead to its bytecode, its name and its script.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,10 +50,8 @@ impl Shared {
 
     /// Its bytecode, if it has any.
     pub fn bytecode(self, heap: Heap<'_>) -> Option<u64> {
-        match heap.type_of(self.data)? {
-            kind if kind == heap.layout.types.code => heap.word(self.data, heap.layout.code_data),
-            kind => (kind == heap.layout.types.bytecode).then_some(self.data),
-        }
+        let baseline = heap.checked(self.data, heap.layout.types.code);
+        bytecode_in(heap, baseline.map_or(Some(self.data), |code| heap.word(code, heap.layout.code_data))?)
     }
 
     /// Its name, which may be empty, and its position if that is known.

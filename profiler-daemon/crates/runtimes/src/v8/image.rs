@@ -12,6 +12,7 @@ const TYPES: Types = Types {
     instructions: 130,
     code: 131,
     bytecode: 132,
+    interpreter_data: 141,
     shared: 133,
     scope_info: 134,
     script: 135,

@@ -17,6 +17,7 @@ pub struct Types {
     pub instructions: u64,
     pub code: u64,
     pub bytecode: u64,
+    pub interpreter_data: u64,
     pub shared: u64,
     pub scope_info: u64,
     pub script: u64,
@@ -57,6 +58,7 @@ pub struct Layout {
     pub code_flags: u64,
     /// Its deoptimization data, or in baseline code its bytecode. The table of positions follows.
     pub code_data: u64,
+    /// The kind before it is that of builtins.
     pub kind_regexp: u64,
     /// Later kinds are optimized.
     pub kind_baseline: u64,
@@ -102,6 +104,7 @@ impl Layout {
                 instructions: get("type_InstructionStream__INSTRUCTION_STREAM_TYPE").unwrap_or(code),
                 code,
                 bytecode: get("type_BytecodeArray__BYTECODE_ARRAY_TYPE")?,
+                interpreter_data: get("type_InterpreterData__INTERPRETER_DATA_TYPE")?,
                 shared: get("type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE")?,
                 scope_info: get("type_ScopeInfo__SCOPE_INFO_TYPE")?,
                 script: get("type_Script__SCRIPT_TYPE")?,

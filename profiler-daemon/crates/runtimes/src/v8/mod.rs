@@ -40,7 +40,7 @@ use x86_64 as arch;
 use self::heap::Heap;
 use self::layout::Layout;
 use self::reader::{Known, Reader};
-use self::walk::Step;
+use self::walk::Walk;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 
@@ -89,6 +89,10 @@ impl ProcessState for Isolates {
         });
         Some(Box::new(unwinder))
     }
+
+    fn has_names(&self) -> bool {
+        self.layout.wasm.is_some()
+    }
 }
 
 struct Unwinder<'a> {
@@ -113,6 +117,6 @@ impl JitUnwinder for Unwinder<'_> {
     }
 
     fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit {
-        self.read(|reader| Step { reader, thread, trace, registers, position }.run())
+        self.read(|reader| Walk { reader, thread, trace, registers: *registers, position }.run())
     }
 }

@@ -36,6 +36,8 @@ pub struct Site {
     pub code: Option<Arc<Code>>,
     /// Innermost first. It is empty unless the address alone names them.
     pub frames: Box<[Arc<Location>]>,
+    /// It is set once the address is found to be in a builtin. Those are in V8's file, and never change.
+    pub is_builtin: OnceLock<()>,
     /// It is set once the interpreter is found to have its frames here.
     pub is_interpreter: OnceLock<()>,
     /// Whether a call ends here, once that has been needed.
@@ -133,12 +135,17 @@ impl Reader<'_> {
         Some(code)
     }
 
+    /// The site at `pc`, if it has been met and is surely V8's still.
+    pub fn known_site(&mut self, pc: u64, has_called: bool) -> Option<Arc<Site>> {
+        let site = self.known.sites.get(&(pc, has_called))?;
+        site.code.as_ref().map_or(site.is_builtin.get().is_some(), |code| self.is_current(code)).then_some(site)
+    }
+
     pub fn site(&mut self, pc: u64, has_called: bool) -> Arc<Site> {
-        let old = self.known.sites.get(&(pc, has_called));
-        if let Some(old) = old.as_ref().filter(|old| old.code.as_ref().is_some_and(|code| self.is_current(code))) {
-            return old.clone();
+        if let Some(site) = self.known_site(pc, has_called) {
+            return site;
         }
-        let code = self.code(pc);
+        let (old, code) = (self.known.sites.get(&(pc, has_called)), self.code(pc));
         if let Some(old) = old.filter(|old| old.code.is_none() && code.is_none()) {
             return old;
         }
@@ -164,8 +171,8 @@ impl Reader<'_> {
             _ => [].into(),
         };
         let _charge = self.known.functions.account.charge(SITE_BYTES * (frames.len() + 1));
-        let (is_interpreter, follows_call, state) = Default::default();
-        let site = Arc::new(Site { code, frames, is_interpreter, follows_call, state, _charge });
+        let (is_builtin, is_interpreter, follows_call, state) = Default::default();
+        let site = Arc::new(Site { code, frames, is_builtin, is_interpreter, follows_call, state, _charge });
         self.known.sites.insert((pc, has_called), site.clone());
         site
     }

@@ -1,4 +1,4 @@
-//! Names one of V8's frames, and finds its caller.
+//! Goes through a run of V8's frames, and names them.
 
 use std::sync::Arc;
 
@@ -16,11 +16,12 @@ use crate::jit::proof::Seen;
 /// The frames above an unknown function whose scripts are searched for it.
 const MAX_NEIGHBOURS: usize = 16;
 
-pub struct Step<'a, 'r> {
+pub struct Walk<'a, 'r> {
     pub reader: &'a mut Reader<'r>,
     pub thread: &'a Thread<'a>,
     pub trace: &'a mut Trace,
-    pub registers: &'a Registers,
+    /// Those of the frame that the walk is at.
+    pub registers: Registers,
     pub position: Position,
 }
 
@@ -40,32 +41,52 @@ fn prologue_end(site: &Site) -> Option<u64> {
     code.instructions.start.checked_add(prologue_end.into())
 }
 
-impl Step<'_, '_> {
+impl Walk<'_, '_> {
+    /// It goes on for as long as callers are known to be V8's. Only the unwinder can tell that of a new address.
     pub fn run(&mut self) -> JitExit {
-        self.reader.make_room();
-        let (pc, sp, has_called) = (self.registers.pc(), self.registers.sp(), self.position != Position::Interrupted);
-        let (site, fp) = (self.reader.site(pc, has_called), self.registers.get(FP).unwrap_or(0));
-        let frameless = match if has_called { Leaf::Built } else { self.leaf(&site, fp) } {
+        let pc = self.registers.pc();
+        let mut site = self.reader.site(pc, self.position != Position::Interrupted);
+        if site.is_builtin.get().is_none() && site.code.is_none() && !self.reader.process.is_generated(pc) {
+            let _ = site.is_builtin.set(());
+        }
+        loop {
+            self.reader.make_room();
+            if let Err(missing) = self.step(&site) {
+                return missing.map_or(JitExit::Stuck, JitExit::Lacks);
+            }
+            site = match self.reader.known_site(self.registers.pc(), true) {
+                Some(site) => site,
+                None if self.reader.process.is_code(self.registers.pc()) => return JitExit::Caller(self.registers),
+                None => return JitExit::Stuck,
+            };
+        }
+    }
+
+    /// Adds a frame, and moves on to its caller. That is higher on the stack, unless the frame was interrupted.
+    /// The error is the address of a word that the snapshot lacks, if that is why there is none.
+    fn step(&mut self, site: &Site) -> Result<(), Option<u64>> {
+        let (sp, fp) = (self.registers.sp(), self.registers.get(FP).unwrap_or(0));
+        let frameless = match if self.position == Position::Interrupted { self.leaf(site, fp) } else { Leaf::Built } {
             Leaf::Built => None,
             Leaf::Frameless(caller) => Some(caller),
             Leaf::Lost => {
-                self.push(&site, None);
-                return JitExit::Stuck;
+                self.push(site, None);
+                return Err(None);
             }
         };
-        self.push(&site, Some(fp).filter(|_| frameless.is_none()));
+        self.push(site, Some(fp).filter(|_| frameless.is_none()));
         let [pc, sp, fp] = match (frameless, arch::caller(fp, &self.thread.sample.stack)) {
             (Some(caller), _) => caller,
-            (None, Ok(caller)) if fp >= sp && self.reader.process.is_code(caller[0]) => caller,
-            (None, Err(address)) if fp >= sp => return JitExit::Lacks(address),
-            _ => return JitExit::Stuck,
+            (None, Ok(caller)) if fp >= sp && caller[1] > fp => caller,
+            (None, Err(address)) if fp >= sp => return Err(Some(address)),
+            _ => return Err(None),
         };
-        let mut caller = self.registers.only(pc, sp);
-        caller.set(FP, Some(fp));
-        for register in [BYTECODE, BYTECODE_OFFSET] {
-            caller.set(register, self.registers.get(register).filter(|_| frameless.is_some()));
-        }
-        JitExit::Caller(caller)
+        let live = [BYTECODE, BYTECODE_OFFSET].map(|it| (it, self.registers.get(it).filter(|_| frameless.is_some())));
+        self.registers.keep_only(pc, sp);
+        self.registers.set(FP, Some(fp));
+        live.into_iter().for_each(|(register, value)| self.registers.set(register, value));
+        self.position = Position::Return;
+        Ok(())
     }
 
     /// The state of an interrupted frame. It is kept, unless the code is of a kind that is replaced unseen.
@@ -79,7 +100,7 @@ impl Step<'_, '_> {
     }
 
     fn leaf(&mut self, site: &Site, fp: u64) -> Leaf {
-        let (pc, stack) = (self.registers.pc(), &self.thread.sample.stack);
+        let (registers, pc, stack) = (self.registers, self.registers.pc(), &self.thread.sample.stack);
         let popped = match self.state(site) {
             Some(FrameState::Absent { popped }) => popped,
             // Baseline code makes its first call with no frame.
@@ -87,7 +108,7 @@ impl Step<'_, '_> {
             _ => return Leaf::Built,
         };
         let mut is_in_prologue = false;
-        for (address, sp) in arch::return_addresses(self.registers, stack, popped) {
+        for (address, sp) in arch::return_addresses(&registers, stack, popped) {
             match self.return_site(address).map(|caller| prologue_end(&caller).is_some_and(|end| address <= end)) {
                 None => {}
                 Some(true) => is_in_prologue = true,
@@ -113,11 +134,11 @@ impl Step<'_, '_> {
     /// Adds the frame, with those inlined into it. `fp` is its own frame pointer, if it has one.
     fn push(&mut self, site: &Site, fp: Option<u64>) {
         let (pc, sp) = (self.registers.pc(), self.registers.sp());
-        let frame = fp.and_then(|fp| Some((fp, BytecodeFrame::at(sp, fp, &self.thread.sample.stack)?)));
+        let may_have_bytecode = !site.code.as_ref().is_some_and(|code| matches!(code.content, Content::Optimized(_)));
+        let frame = fp.filter(|_| may_have_bytecode);
+        let frame = frame.and_then(|fp| Some((fp, BytecodeFrame::at(sp, fp, &self.thread.sample.stack)?)));
         match (site.code.as_deref().map(|code| (code, &code.content)), frame) {
-            (Some((code, Content::Optimized(_) | Content::RegExp)), _) if !self.held(&code.seen) => {
-                self.push_named([&*UNKNOWN])
-            }
+            (Some((code, Content::Optimized(_) | Content::RegExp)), _) if !self.held(&code.seen) => self.push_lost(),
             // Nothing is inlined into a prologue or an epilogue.
             (Some((_, Content::Optimized(_))), _) if fp.is_none() => self.push_named(site.frames.last()),
             (Some((_, Content::Optimized(_) | Content::RegExp)), _) => self.push_named(&site.frames),
@@ -127,7 +148,7 @@ impl Step<'_, '_> {
                 self.push_bytecode(fp, &frame, bytecode.map(|(_, offset)| *offset).filter(|_| self.held(&code.seen)));
             }
             // Its time goes to its caller.
-            (Some((_, Content::Baseline { .. })), None) => {}
+            (Some((_, Content::Baseline { .. } | Content::InterpreterEntry)), None) => {}
             (_, Some((fp, frame))) if self.is_interpreter(site, &frame) => {
                 let live = self
                     .registers
@@ -139,15 +160,11 @@ impl Step<'_, '_> {
                 let offset = offset.and_then(|offset| offset.checked_sub(self.reader.heap.layout.bytecode_start - 1));
                 self.push_bytecode(fp, &frame, offset.and_then(|offset| offset.try_into().ok()));
             }
-            // With `--interpreted-frames-native-stack`, each function has a copy of the interpreter's entry, which is
-            // no wrapper. The perf map names it.
-            (Some((_, Content::Other)), Some((fp, _))) if arch::stub_frame(fp, &self.thread.sample.stack).is_none() => {
-                self.trace.has_generated_code = true;
-                self.trace.frames.push(Frame::new(pc, sp, self.position));
-            }
-            _ if !site.frames.is_empty() => self.push_named(&site.frames),
+            (Some((_, Content::InterpreterEntry)), _) => self.push_lost(),
+            (Some(_), _) => self.push_named(&site.frames),
+            (None, _) if !site.frames.is_empty() => self.push_lost(),
             _ => {
-                let is_generated = self.reader.process.is_generated(pc);
+                let is_generated = site.is_builtin.get().is_none() && self.reader.process.is_generated(pc);
                 match is_generated.then(|| self.wasm_name(fp)).flatten() {
                     Some(name) => self.push_named([&name]),
                     None => {
@@ -168,6 +185,7 @@ impl Step<'_, '_> {
         let address = Frame::new(self.registers.pc(), 0, self.position).address();
         let Functions { replacements, account, .. } = &mut known.functions;
         let function = known.wasm.function(*heap, (address, frame.map(|(_, it)| it)), (replacements, account), *now)?;
+        self.trace.has_lost_frame |= !self.held(&function.seen);
         Some(if self.held(&function.seen) { &function.frame } else { &*UNKNOWN }.clone())
     }
 
@@ -178,6 +196,9 @@ impl Step<'_, '_> {
     /// Other builtins have frames like the interpreter's, and may have its dead words in them. So an address is the
     /// interpreter's once a frame there has had a closure of its very bytecode.
     fn is_interpreter(&mut self, site: &Site, frame: &BytecodeFrame) -> bool {
+        if site.code.as_ref().is_some_and(|code| matches!(code.content, Content::InterpreterEntry)) {
+            return smi(frame.offset).is_some();
+        }
         let heap = self.reader.heap;
         if site.is_interpreter.get().is_none()
             && let Some(shared) =
@@ -190,9 +211,10 @@ impl Step<'_, '_> {
     }
 
     fn push_bytecode(&mut self, fp: u64, frame: &BytecodeFrame, offset: Option<u32>) {
-        let bytecode = self.bytecode(fp, frame).filter(|bytecode| self.held(&bytecode.seen));
-        let name = bytecode.as_ref().map(|it| offset.map_or(&it.frames.entry, |offset| it.frames.at(offset)));
-        self.push_named([name.unwrap_or(&UNKNOWN)]);
+        match self.bytecode(fp, frame).filter(|bytecode| self.held(&bytecode.seen)) {
+            Some(it) => self.push_named([offset.map_or(&it.frames.entry, |offset| it.frames.at(offset))]),
+            None => self.push_lost(),
+        }
     }
 
     fn bytecode(&mut self, fp: u64, frame: &BytecodeFrame) -> Option<Arc<Bytecode>> {
@@ -207,6 +229,11 @@ impl Step<'_, '_> {
                     above.filter_map(|fp| Some(BytecodeFrame::at(0, fp, stack)?.bytecode)).collect();
                 functions.by_search(heap, frame.bytecode, &neighbours, now)
             })
+    }
+
+    fn push_lost(&mut self) {
+        self.trace.has_lost_frame = true;
+        self.push_named([&*UNKNOWN]);
     }
 
     fn push_named<'n>(&mut self, names: impl IntoIterator<Item = &'n Arc<Location>>) {
