@@ -27,7 +27,8 @@ fn check_deadlock(sdk: &Sdk) {
 
 fn check_oom(sdk: &Sdk) {
     let cgroups = Cgroups::with_memory_limit(256 << 20);
-    let command = sdk.command("DOTNET_GCHeapHardLimit=0x80000000", "1 Hog");
+    // The report has the stack of the thread that crosses the limit, which must not be a background collector.
+    let command = sdk.command("DOTNET_GCHeapHardLimit=0x80000000 DOTNET_gcConcurrent=0", "1 Hog");
     let script = format!("echo 0 >{}/cgroup.procs; exec {command}", cgroups.make("app"));
     let report = sdk.sandbox.record(&[], &["sh", "-ec", &script]).stderr;
     assert!(report.contains("was OOM-killed"), "{report}");

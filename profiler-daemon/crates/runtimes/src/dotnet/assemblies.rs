@@ -14,6 +14,7 @@ use super::pdb::Pdb;
 use super::pe::Pe;
 use super::{bounds, names};
 use crate::jit::account::{Account, Charge};
+use crate::jit::lines;
 use crate::plugin::ProcessReader;
 
 /// Large applications have several hundred.
@@ -94,7 +95,7 @@ impl Named {
         let ((assembly, module, row), memory) = (self.declared.as_ref()?, Bytes(process.memory()?));
         let pdb = assembly.pdb.get_or_init(|| {
             let path = memory.follow(*module, &layout.module_path).and_then(|path| memory.utf16(path));
-            let pdb = Pdb::find(process, &assembly.image.debug_entries(memory), path.as_deref())?;
+            let pdb = Pdb::find(process, &assembly.image.debug_entries(memory)?, path.as_deref())?;
             let charge = account.charge(pdb.size());
             Some((pdb, charge))
         });
@@ -115,7 +116,7 @@ impl Named {
 }
 
 fn frame(line: Line) -> Arc<Location> {
-    Arc::new(Location { kind: FrameKind::DotNet, module: None, offset: 0, lines: vec![line] })
+    lines::frame(FrameKind::DotNet, line)
 }
 
 impl Frames {

@@ -16,11 +16,6 @@ pub fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-/// The number of `size` bytes at `offset` in `bytes`.
-pub fn number_at(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
-    Some(number(bytes.get(offset..)?.get(..size)?))
-}
-
 impl Bytes<'_> {
     /// The caller caps `length`.
     pub fn vec(self, address: u64, length: u64) -> Option<Vec<u8>> {

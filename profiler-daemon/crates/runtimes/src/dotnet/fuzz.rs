@@ -1,13 +1,13 @@
 //! The fuzz harnesses of .NET's memory and files.
 
 use super::arch::{FrameRule, UnwindInfo};
-use super::image::{self, Image};
 use super::metadata::Declaration;
-use super::{bounds, names, pdb};
+use super::{bounds, image, names, pdb};
+use crate::jit::image::Image;
 
 /// A runtime's memory and a PDB, for [`dotnet_memory`] and [`dotnet_parts`] to start from.
 pub fn dotnet_examples() -> [Vec<u8>; 2] {
-    [Image::example("A").bytes, image::pdb()]
+    [Image::of_clr("A").bytes, image::pdb()]
 }
 
 /// Takes the input for a runtime's memory, and unwinds the thread that it has, twice.

@@ -2,26 +2,15 @@
 //!
 //! Native code has called the precompiled method `N.T.Run`, and that a dynamic method.
 
-use std::ops::Range;
-use std::sync::LazyLock;
-
 use bytemuck::cast_slice;
-use profiler_binary::ReadAt;
-use profiler_common::{Task, flag};
-use profiler_model::Sample;
-use profiler_unwind::{CodeFile, FileMapping, JitUnwinder, Obstacle, Origin, Source, Target, Text, Trace, UnwindCache};
 
 use super::Clr;
-use super::bytes::Bytes;
 use super::layout::Exports;
-use crate::plugin::{OpenFile, ProcessReader, ProcessState};
+use crate::jit::image::{CODE, Image, NATIVE, REGISTERS, STACK};
 
 const DESCRIPTOR: u64 = 8;
-/// The thread's program counter and stack pointer.
-const REGISTERS: u64 = 48;
-const STACK: Range<u64> = 64..128;
 /// `push rbp; call; pop rbp; ret`, and its `UNWIND_INFO`.
-const CODE: [u8; 8] = [0x55, 0xe8, 0, 0, 0, 0, 0x5d, 0xc3];
+const FUNCTION: [u8; 8] = [0x55, 0xe8, 0, 0, 0, 0, 0x5d, 0xc3];
 const UNWIND_INFO: [u8; 6] = [1, 1, 1, 0, 1, 0x50];
 const AFTER_CALL: u64 = 6;
 const JSON: &str = r#"{"contracts": {"ExecutionManager": 2, "RuntimeTypeSystem": 1, "Loader": 1},
@@ -33,11 +22,6 @@ const JSON: &str = r#"{"contracts": {"ExecutionManager": 2, "RuntimeTypeSystem":
 "MethodDescChunk": {"!": 16, "MethodTable": 0, "FlagsAndTokenRange": 8}, "MethodTable": {"MTFlags2": 0, "Module": 8},
 "Module": {"Base": 0, "Path": [8, "pointer"], "ReadyToRunInfo": 16},
 "ReadyToRunInfo": {"CompositeInfo": 0, "ReadyToRunHeader": 8, "EntryPointToMethodDescMap": 16}}}"#;
-
-pub struct Image {
-    pub bytes: Vec<u8>,
-    pub now: u64,
-}
 
 fn halves(numbers: &[u64]) -> Vec<u8> {
     numbers.iter().flat_map(|&number| (number as u32).to_le_bytes()).collect()
@@ -65,17 +49,19 @@ pub fn pdb() -> Vec<u8> {
 }
 
 impl Image {
-    pub fn example(dynamic_name: &str) -> Self {
-        let mut image = Self { bytes: vec![0; STACK.end as usize], now: 0 };
-        let (native, (precompiled, image_section)) = (image.add(&CODE), image.add_assembly());
+    pub fn of_clr(dynamic_name: &str) -> Self {
+        // The parts that hold code come first, and so lie among the generated code.
+        let mut image = Self { bytes: vec![0; CODE.start as usize], now: 0 };
         let (dynamic, heap_section) = image.add_heap(dynamic_name);
+        let (precompiled, image_section) = image.add_assembly();
         let last = image.add_words(&[0, heap_section]);
         let first = image.add_words(&[last | 1, image_section]);
         let map = (0..6).fold(first, |below, _| image.add_words(&[below]));
         let json = image.add(JSON.as_bytes());
-        image.put(DESCRIPTOR, b"DNCCDAC\0");
-        image.put(DESCRIPTOR + 8, cast_slice(&[(JSON.len() as u64) << 32, json, 1, map, dynamic + 1, STACK.start]));
-        image.put(STACK.start, cast_slice(&[0, precompiled + AFTER_CALL, 0, native + AFTER_CALL]));
+        image.put_bytes(DESCRIPTOR, b"DNCCDAC\0");
+        image.put(DESCRIPTOR + 8, &[(JSON.len() as u64) << 32, json, 1, map]);
+        image.put(REGISTERS, &[dynamic + 1, STACK.start]);
+        image.put(STACK.start, &[0, precompiled + AFTER_CALL, 0, NATIVE]);
         // A level of the map is read whole.
         image.add(&[0; 2048]);
         image
@@ -83,7 +69,7 @@ impl Image {
 
     /// It gives the method's address and the section's.
     fn add_assembly(&mut self) -> (u64, u64) {
-        let base = self.add(&[0; 0x140]);
+        let base = self.add(&[0; 0x148]);
         let tables: [(_, &[_]); 2] = [(2, &[1, 0, 3, 1, 0, 1, 1]), (6, &[0, 0, 0, 0, 5, 0, 1])];
         let root = self.add(&metadata(&tables, "#Strings", b"\0N\0T\0Run\0"));
         let (cli, size) = (self.add(&halves(&[72, 0, root - base])), pdb().len() as u64);
@@ -93,14 +79,16 @@ impl Image {
         let debug = self.add(&halves(&[0, 0, 0, 17, size + 13, embedded - base, 0]));
         for (offset, numbers) in [
             (0, [0x5a4d, 0]),
-            (0x3c, [0x40, 0]),
-            (0x58, [0x20b, 0]),
+            (0x3c, [0x40, 0x4550]),
+            // The size and the magic number of the optional header, and its number of directories.
+            (0x54, [240, 0x20b]),
+            (0xc4, [16, 0]),
             (0xf8, [debug - base, 28]),
             (0x138, [cli - base, 72]),
         ] {
-            self.put(base + offset, &halves(&numbers));
+            self.put_bytes(base + offset, &halves(&numbers));
         }
-        let (code, info) = (self.add(&CODE), self.add(&UNWIND_INFO));
+        let (code, info) = (self.add(&FUNCTION), self.add(&UNWIND_INFO));
         let functions = self.add(&halves(&[code - base, code + 8 - base, info - base]));
         // An array of one element, whose one bound has offset 4 of the IL at offset 1 of the code.
         let bounds = self.add(&[8, 1, 0, 0, 0x03, 0x01, 0x02, 0b11_1100]);
@@ -109,116 +97,29 @@ impl Image {
         let (module, buckets) = (self.add_words(&[base, 0, 0]), self.add_words(&[2; 24]));
         let (info, table) = (self.add_words(&[0, header, buckets]), self.add_words(&[1 << 8, module]));
         let method = self.add_words(&[table, 0, 1]) + 16;
-        self.put(info, cast_slice(&[info]));
-        self.put(module + 16, cast_slice(&[info]));
-        self.put(buckets + 64 * (1 + (code >> 2) % 2), cast_slice(&[code, 0, 0, 0, method >> 1]));
+        self.put(info, &[info]);
+        self.put(module + 16, &[info]);
+        self.put(buckets + 64 * (1 + (code >> 2) % 2), &[code, 0, 0, 0, method >> 1]);
         (code, self.add_words(&[base, module, 0, module]))
     }
 
     fn add_heap(&mut self, name: &str) -> (u64, u64) {
-        let (base, code, info) = (self.add_words(&[0]), self.add(&CODE), self.add(&UNWIND_INFO));
+        let (base, code, info) = (self.add_words(&[0]), self.add(&FUNCTION), self.add(&UNWIND_INFO));
         let name = self.add(&[name.as_bytes(), &[0]].concat());
         let method = self.add_words(&[7 << 32, name]);
         let header = self.add(&halves(&[0, 0, method, 0, 1, 8, 16, info - base]));
-        self.put(base, cast_slice(&[header]));
+        self.put(base, &[header]);
         let nibbles = self.add(&halves(&[3 << 28]));
         let heap = self.add_words(&[base, nibbles]);
         (code, self.add_words(&[base, info, 3, heap]))
-    }
-
-    fn add(&mut self, bytes: &[u8]) -> u64 {
-        let address = self.bytes.len();
-        self.bytes.extend(bytes);
-        self.bytes.resize(self.bytes.len().next_multiple_of(8), 0);
-        address as u64
     }
 
     fn add_words(&mut self, words: &[u64]) -> u64 {
         self.add(cast_slice(words))
     }
 
-    fn put(&mut self, address: u64, bytes: &[u8]) {
-        self.bytes[address as usize..][..bytes.len()].copy_from_slice(bytes);
-    }
-
     /// The state of a runtime that has not been read yet.
     pub fn clr() -> Clr {
         Clr::new(Exports { version: Some(10), descriptor: Some(DESCRIPTOR), dac_table: 0 })
-    }
-
-    /// Its thread, as it was at `time`.
-    pub fn sample(&self, time: u64) -> Sample {
-        let mut sample = Sample { time, ..Sample::default() };
-        let own = &mut sample.head.registers;
-        [own.pc, own.sp] = [0, 8].map(|offset| Bytes(&self.bytes).u64(REGISTERS, offset).unwrap_or(0));
-        sample.head.flags = flag::USER;
-        sample.stack.push(STACK.start, self.bytes.get(STACK.start as usize..STACK.end as usize).unwrap_or_default());
-        sample
-    }
-
-    pub fn unwind(&self, clr: &Clr, sample: &Sample) -> Trace {
-        let mut trace = Trace::default();
-        let _ = profiler_unwind::unwind(sample, &UnwindCache::default(), OnlyClr(clr.unwinder(self)), &mut trace);
-        trace
-    }
-}
-
-impl ProcessReader for Image {
-    fn task(&self) -> &Task {
-        static TASK: LazyLock<Task> = LazyLock::new(Task::default);
-        &TASK
-    }
-
-    fn now(&self) -> u64 {
-        self.now
-    }
-
-    fn clock_offset(&self) -> Option<i64> {
-        None
-    }
-
-    fn open(&self, _: &str) -> Option<OpenFile<'_>> {
-        None
-    }
-
-    fn open_mapped(&self, _: fn(&[u8]) -> bool) -> Option<OpenFile<'_>> {
-        None
-    }
-
-    fn is_code(&self, address: u64) -> bool {
-        address >= STACK.end
-    }
-
-    fn mapped_name(&self, address: u64) -> Option<&[u8]> {
-        (address > 0x400).then_some(b"memfd:doublemapper")
-    }
-
-    fn memory(&self) -> Option<&dyn ReadAt> {
-        Some(&self.bytes)
-    }
-}
-
-/// A process that has no other code.
-struct OnlyClr<'a>(Option<Box<dyn JitUnwinder + 'a>>);
-
-impl Target for OnlyClr<'_> {
-    fn source(&mut self, address: u64) -> Result<Source, Obstacle> {
-        self.jit(address).map(|_| Source::Memory(Origin::Generated)).ok_or(Obstacle::Unmapped)
-    }
-
-    fn known_file(&self, _: u64) -> Option<FileMapping> {
-        None
-    }
-
-    fn read_file<T>(&mut self, _: u64, _: impl FnOnce(&CodeFile<'_>) -> T) -> Result<Option<T>, Obstacle> {
-        Ok(None)
-    }
-
-    fn memory(&self) -> Result<Option<&dyn Text>, Obstacle> {
-        Ok(None)
-    }
-
-    fn jit(&self, address: u64) -> Option<&dyn JitUnwinder> {
-        self.0.as_deref().filter(|jit| jit.owns(address))
     }
 }

@@ -1,4 +1,7 @@
 //! ECMA-335 metadata, which assemblies and portable PDBs both consist of. Only the rows that are asked for are read.
+//!
+//! The crates for this format (`dotscope`, `clrmeta`, `windows-metadata`) all need the whole of it in memory. That is
+//! megabytes for each large assembly, where a name takes a few hundred bytes of reads.
 
 use std::ops::Range;
 

@@ -48,6 +48,7 @@ mod x86_64;
 
 use std::cell::RefCell;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
@@ -61,6 +62,7 @@ use self::ready_to_run::Image;
 use self::sections::{Content, Section};
 use self::sites::Sites;
 use self::walk::Walk;
+use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 
 /// The runtime has its sections before it runs managed code. Another JIT in the process may have run before that, so it
@@ -118,7 +120,9 @@ fn is_sound(layout: &Layout, memory: Bytes<'_>) -> bool {
 pub struct Clr {
     exports: Exports,
     layout: OnceLock<Layout>,
-    /// When it is due, and the delay before it.
+    /// Whether the last attempt to read that has failed, in a process that was still there.
+    is_unknown: AtomicBool,
+    /// When the next is due, and the delay before it.
     next_attempt: Mutex<(u64, u64)>,
     known: Mutex<Known>,
     sites: Mutex<Sites>,
@@ -126,8 +130,8 @@ pub struct Clr {
 
 impl Clr {
     fn new(exports: Exports) -> Self {
-        let (layout, next_attempt, known, sites) = Default::default();
-        Self { exports, layout, next_attempt, known, sites }
+        let (layout, is_unknown, next_attempt, known, sites) = Default::default();
+        Self { exports, layout, is_unknown, next_attempt, known, sites }
     }
 
     fn layout(&self, process: &dyn ProcessReader) -> Option<&Layout> {
@@ -136,7 +140,9 @@ impl Clr {
             let delay = (2 * next_attempt.1).clamp(RETRY_NANOS[0], RETRY_NANOS[1]);
             *next_attempt = (process.now() + delay, delay);
             let memory = Bytes(process.memory()?);
-            let _ = self.layout.set(Layout::read(memory, &self.exports).filter(|it| is_sound(it, memory))?);
+            let layout = Layout::read(memory, &self.exports).filter(|it| is_sound(it, memory));
+            self.is_unknown.store(layout.is_none() && !Memory::of(process).is_gone(), Relaxed);
+            let _ = self.layout.set(layout?);
         }
         self.layout.get()
     }
@@ -151,7 +157,7 @@ impl ProcessState for Clr {
     }
 
     fn has_names(&self) -> bool {
-        self.layout.get().is_some()
+        !self.is_unknown.load(Relaxed)
     }
 }
 

@@ -1,8 +1,11 @@
 //! Portable PDBs, which map offsets in a method's IL to lines. One lies beside its assembly, or is embedded in it.
+//!
+//! `symbolic-ppdb` needs the whole file in memory, and gives lines only once it has converted all methods into a cache.
 
 use std::io::Read;
 
 use flate2::read::DeflateDecoder;
+use object::pe::IMAGE_DEBUG_TYPE_CODEVIEW;
 use profiler_binary::ReadAt;
 
 use super::bytes::Bytes;
@@ -11,8 +14,7 @@ use super::pe::DebugEntry;
 use super::schema::{DOCUMENT, METHOD_DEBUG_INFORMATION};
 use crate::plugin::ProcessReader;
 
-const CODE_VIEW: u64 = 2;
-const EMBEDDED: u64 = 17;
+const EMBEDDED: u32 = 17;
 /// An embedded PDB is held in memory. That of 100,000 lines takes about 1 MiB.
 const MAX_EMBEDDED: u64 = 2 << 20;
 const MAX_PATH: usize = 1024;
@@ -45,7 +47,7 @@ impl Pdb {
             DeflateDecoder::new(deflated.get(8..)?).take(size).read_to_end(&mut bytes).ok()?;
             return Some(Self::Embedded(bytes));
         }
-        let record = entry(CODE_VIEW)?.address;
+        let record = entry(IMAGE_DEBUG_TYPE_CODEVIEW)?.address;
         let (built_as, (directory, _)) = (memory.utf8(record + 24)?, assembly?.rsplit_once('/')?);
         let path = format!("{directory}/{}", built_as.rsplit(['/', '\\']).next()?);
         process.open(&path)?;

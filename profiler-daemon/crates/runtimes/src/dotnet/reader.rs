@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::MutexGuard;
 
@@ -15,15 +14,12 @@ use super::layout::Layout;
 use super::ready_to_run::Image;
 use super::sections::{Content, Section};
 use crate::jit::account::{Account, Charge};
-use crate::jit::proof::{Replacements, Seen};
+use crate::jit::proof::{MAX_WATCHED, Replacements, Seen};
 use crate::plugin::ProcessReader;
 
 /// There is one for each precompiled assembly, and a few for each 64 MiB of other code.
 const MAX_SECTIONS: usize = 4096;
-/// So many of the collectible functions that were new to one job are looked at again by the next.
-const MAX_WATCHED: usize = 64;
-/// New collectible code is waited on for at most this long, and so often.
-const MAX_PROBATION_NANOS: u64 = 100_000_000;
+/// A job puts new collectible code on probation at most this often, since that holds up the process's other samples.
 const PROBATION_PERIOD_NANOS: u64 = 60_000_000_000;
 /// About what a function takes besides its name and lines.
 const FUNCTION_BYTES: usize = 400;
@@ -57,7 +53,8 @@ pub struct Known {
     /// By their starts. Sites keep them alive.
     functions: BTreeMap<u64, Weak<Function>>,
     watched: Vec<Arc<Function>>,
-    next_probation: u64,
+    /// The start of the last job that did so.
+    last_probation: Option<u64>,
     assemblies: Assemblies,
     pub replacements: Replacements,
     pub account: Account,
@@ -65,8 +62,8 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let (areas, functions, watched, next_probation, assemblies, replacements) = Default::default();
-        Self { areas, functions, watched, next_probation, assemblies, replacements, account: Account::new() }
+        let (areas, functions, watched, last_probation, assemblies, replacements) = Default::default();
+        Self { areas, functions, watched, last_probation, assemblies, replacements, account: Account::new() }
     }
 }
 
@@ -163,22 +160,16 @@ impl<'a> Reader<'a> {
         false
     }
 
-    /// Waits to see whether a function that is new outlasts the time since its sample. The first samples of a runtime that
-    /// replaces code quickly would otherwise be believed, since it has not been seen to do so yet.
-    pub fn put_on_probation(&mut self, function: &Function, time: u64) {
+    /// Whether a function is new, and should be seen to outlast the time since its sample. The first samples of a runtime
+    /// that replaces code quickly would otherwise be believed, since it has not been seen to do so yet.
+    pub fn puts_on_probation(&mut self, function: &Function) -> bool {
         let is_new_and_collectible = (self.now..u64::MAX).contains(&function.seen.last());
-        if !is_new_and_collectible || self.now < self.known.next_probation {
-            return;
+        let is_due = |last| last == self.now || self.now.saturating_sub(last) >= PROBATION_PERIOD_NANOS;
+        let is_put = is_new_and_collectible && self.known.last_probation.is_none_or(is_due);
+        if is_put {
+            self.known.last_probation = Some(self.now);
         }
-        self.known.next_probation = self.now.saturating_add(PROBATION_PERIOD_NANOS);
-        let (length, mut waited) = (self.now.saturating_sub(time).saturating_mul(4).min(MAX_PROBATION_NANOS), 0);
-        for shift in (0..7).rev() {
-            std::thread::sleep(Duration::from_nanos((length >> shift) - waited));
-            waited = length >> shift;
-            if self.is_unchanged(function) != Some(true) && !self.has_gone() {
-                return self.known.replacements.note(&function.seen, function.seen.last() + waited);
-            }
-        }
+        is_put
     }
 
     /// What a section has at `address`.

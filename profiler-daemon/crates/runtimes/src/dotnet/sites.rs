@@ -8,15 +8,13 @@ use profiler_unwind::{Position, Thread};
 
 use super::arch::{self, FrameRule};
 use super::reader::{Code, Function, Reader};
-use crate::jit::account::Charge;
+use crate::jit::account::{AGE_NANOS, Charge};
 use crate::jit::memory::Memory;
 
 /// The account is the tighter bound.
 const MAX_SITES: usize = 48 * 1024;
 /// A few places in the runtime call managed code, and so do the libraries that are given callbacks.
 const MAX_NATIVE_CALLS: usize = 256;
-/// What no sample has needed for twice this long is forgotten.
-const AGE_NANOS: u64 = 300_000_000_000;
 /// About what a site takes with its entry in the cache, and what a frame with a line of its own adds.
 const SITE_BYTES: usize = 160;
 const LINE_BYTES: usize = 160;

@@ -2,8 +2,9 @@ use proptest::prelude::*;
 
 use super::bounds::{self, Bound};
 use super::bytes::Bytes;
-use super::image::{self, Image};
-use super::{Clr, code_heap, pdb};
+use super::{Clr, code_heap, image, pdb};
+use crate::jit::image::Image;
+use crate::plugin::ProcessState;
 
 /// The frames of a sample of `then` that was taken at `time`, when the memory is that of `image`.
 fn frames(clr: &Clr, then: &Image, time: u64, image: &Image) -> Vec<String> {
@@ -13,7 +14,7 @@ fn frames(clr: &Clr, then: &Image, time: u64, image: &Image) -> Vec<String> {
 }
 
 fn at(now: u64, name: &str) -> Image {
-    Image { now, ..Image::example(name) }
+    Image { now, ..Image::of_clr(name) }
 }
 
 #[test]
@@ -37,7 +38,21 @@ fn a_runtime_with_a_later_contract_is_not_read() {
     let mut image = at(100, "A");
     let contract = image.bytes.windows(11).position(|text| text == b"Manager\": 2").unwrap();
     image.bytes[contract + 10] = b'3';
-    assert!(frames(&Image::clr(), &image, 90, &image).is_empty());
+    let clr = Image::clr();
+    assert!(frames(&clr, &image, 90, &image).is_empty() && !clr.has_names());
+}
+
+#[test]
+fn a_runtime_that_has_gone_before_it_was_read_is_not_taken_for_an_unknown_one() {
+    let clr = Image::clr();
+    frames(&clr, &at(100, "A"), 90, &Image { bytes: Vec::new(), now: 100 });
+    assert!(clr.has_names());
+}
+
+#[test]
+fn only_the_first_read_of_new_collectible_code_is_provisional() {
+    let (clr, sample) = (Image::clr(), at(100, "A").sample(90));
+    assert_eq!([100, 140].map(|now| at(now, "A").unwind(&clr, &sample).is_provisional), [true, false]);
 }
 
 #[test]
@@ -65,7 +80,7 @@ proptest! {
     #![proptest_config(profiler_support::seeded(2048))]
     #[test]
     fn damaged_memory_ends_a_walk_without_a_panic(
-        damage in prop::collection::vec((0..1600usize, prop_oneof![Just(0xff), any::<u8>()], 1..9usize), 1..4),
+        damage in prop::collection::vec((0..2100usize, prop_oneof![Just(0xff), any::<u8>()], 1..9usize), 1..4),
     ) {
         let mut image = at(100, "A");
         for (start, byte, length) in damage {

@@ -101,10 +101,7 @@ impl Walk<'_, '_> {
             self.note_loss();
             return false;
         }
-        // A process that has crashed is about to end, and its other frames must be read first.
-        if !self.thread.sample.is_crash() {
-            self.reader.put_on_probation(function, time);
-        }
+        self.trace.is_provisional |= self.reader.puts_on_probation(function);
         self.reader.known.replacements.allow(&function.seen, time)
     }
 
@@ -120,6 +117,7 @@ impl Walk<'_, '_> {
         if can_be_freed && self.reader.code(link.pc).is_none() && !self.reader.has_gone() {
             self.note_loss();
         }
+        self.trace.has_lost_frame |= can_be_freed;
         self.trace.push_named(Frame::new(link.pc, link.sp, position), &UNKNOWN);
         JitExit::Stuck
     }

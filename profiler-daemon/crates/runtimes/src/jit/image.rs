@@ -40,7 +40,11 @@ impl Image {
     }
 
     pub fn put(&mut self, address: u64, words: &[u64]) {
-        self.bytes[address as usize..][..size_of_val(words)].copy_from_slice(bytemuck::cast_slice(words));
+        self.put_bytes(address, bytemuck::cast_slice(words));
+    }
+
+    pub fn put_bytes(&mut self, address: u64, bytes: &[u8]) {
+        self.bytes[address as usize..][..bytes.len()].copy_from_slice(bytes);
     }
 
     /// Its thread, as it was at `time`.
@@ -109,6 +113,11 @@ impl ProcessReader for Image {
 
     fn is_generated(&self, address: u64) -> bool {
         CODE.contains(&address)
+    }
+
+    /// As .NET has it. The other runtimes do not ask.
+    fn mapped_name(&self, address: u64) -> Option<&[u8]> {
+        self.is_generated(address).then_some(b"memfd:doublemapper")
     }
 
     fn memory(&self) -> Option<&dyn ReadAt> {
