@@ -3,6 +3,7 @@
 //! This is an internal interface of profilerd: both sides are always built together, and it may change in any release.
 #![no_std]
 
+pub mod aarch64;
 mod comm;
 pub mod definition;
 mod hint;
@@ -20,7 +21,15 @@ pub mod wait;
 pub mod x86_64;
 
 /// The architecture that is sampled. Each has a module with the same names in it.
+#[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]
+pub use aarch64 as arch;
+/// The architecture that is sampled. Each has a module with the same names in it.
+#[cfg(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")))]
 pub use x86_64 as arch;
+
+// Every other crate of the daemon waits for this one, so no further error follows.
+#[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_endian = "little"), target_arch = "bpf")))]
+compile_error!("profilerd runs only on x86-64 and on little-endian arm64");
 
 pub use comm::{CommPattern, MAX_COMM_PATTERNS};
 pub use hint::{LearnedStack, Skip, SnapshotHint};

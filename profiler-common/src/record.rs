@@ -191,5 +191,6 @@ pub struct SampleHead {
     pub fault: Fault,
 }
 
-const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72 && size_of::<SampleHead>() == 440);
+const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72);
+const _: () = assert!(size_of::<SampleHead>() == 272 + size_of::<PtRegs>());
 const _: () = assert!(size_of::<Fault>() == 40 && size_of::<FaultLog>() == 168);

@@ -32,10 +32,10 @@ pub struct StackSwitch {
 }
 
 impl StackSwitch {
-    /// How far above the frame's stack pointer its stack ends.
+    /// How far above the word with the frame's return address its stack ends, at most.
     #[inline(always)]
     pub fn extent(&self) -> u64 {
-        if self.base == switch_base::NONE { self.offsets[0] as u64 } else { 0 }
+        crate::arch::RETURN_SLOT_SLACK + if self.base == switch_base::NONE { self.offsets[0] as u64 } else { 0 }
     }
 }
 

@@ -8,6 +8,9 @@ pub const PAGE: u64 = 4096;
 /// A leaf function may keep data this far below the stack pointer.
 pub const RED_ZONE: u64 = 128;
 
+/// A saved return address is the last word of its callee's frame.
+pub const RETURN_SLOT_SLACK: u64 = 0;
+
 /// Where the kernel puts a position-independent program, its heap, its libraries and its stacks at random.
 pub const RANDOMIZED: core::ops::Range<u64> = 0x5500_0000_0000..1 << 47;
 
@@ -54,6 +57,12 @@ impl PtRegs {
     pub fn is_new_thread(&self) -> bool {
         matches!(self.orig_ax, 56 | 435) && self.ax == 0
     }
+}
+
+/// The bits of a pointer that are its address: all of them.
+#[inline(always)]
+pub fn address_mask(_start_stack: u64) -> u64 {
+    u64::MAX
 }
 
 /// The frame that the kernel pushes for a signal handler, `struct rt_sigframe`.

@@ -12,7 +12,7 @@ use syn::{Attribute, Item, ItemUse, UseTree, Visibility};
 use crate::shell::workspace;
 
 /// Each architecture's module name, and the crates that are specific to it.
-const ARCHITECTURES: &[(&str, &[&str])] = &[("x86_64", &["iced_x86"])];
+const ARCHITECTURES: &[(&str, &[&str])] = &[("aarch64", &[]), ("x86_64", &["iced_x86"])];
 
 /// A path such as `crate::a::b`, without its `crate`.
 type Segments = Vec<String>;
