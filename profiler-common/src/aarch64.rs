@@ -16,6 +16,12 @@ pub const RETURN_SLOT_SLACK: u64 = 512;
 /// thirds of the smallest address space, which has 39 bits, to the end of the usual one.
 pub const RANDOMIZED: core::ops::Range<u64> = 0x55_0000_0000..1 << 48;
 
+/// Where the kernel saves a task's thread pointer when it leaves the CPU.
+pub const THREAD_POINTER: &str = "task_struct.thread.uw.tp_value";
+
+/// How many guesses find the kernel's direct map at the latest: four for each 512 MiB of a 48-bit physical address.
+pub const DIRECT_MAP_GUESSES: u64 = 2 << 20;
+
 /// The start of the kernel's `struct pt_regs`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

@@ -97,6 +97,9 @@ impl Attachment {
     }
 }
 
+/// The [`ThreadLocals::dtv_stride`] of glibc. musl's is 8.
+pub const GLIBC_DTV_STRIDE: u8 = 16;
+
 /// The values of [`ThreadLocals::model`]: what the dynamic linker has put into [`ThreadLocals::slot`].
 pub mod tls_model {
     /// Nothing. The file is the executable, whose module is the first.

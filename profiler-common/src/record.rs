@@ -183,6 +183,8 @@ pub struct SampleHead {
     pub parked_pc: u64,
     /// That goroutine's stack pointer.
     pub parked_sp: u64,
+    /// Its link register, where there is one.
+    pub parked_link: u64,
     /// How much of `code` is valid.
     pub code_length: u64,
     /// The instructions at the program counter. Generated code may be gone by the time that the daemon looks.
@@ -192,5 +194,5 @@ pub struct SampleHead {
 }
 
 const _: () = assert!(size_of::<Part>() == 24 && size_of::<Task>() == 72);
-const _: () = assert!(size_of::<SampleHead>() == 272 + size_of::<PtRegs>());
+const _: () = assert!(size_of::<SampleHead>() == 280 + size_of::<PtRegs>());
 const _: () = assert!(size_of::<Fault>() == 40 && size_of::<FaultLog>() == 168);

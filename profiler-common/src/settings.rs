@@ -3,16 +3,16 @@
 use bytemuck::{Pod, Zeroable};
 
 macro_rules! kernel_offsets {
-    ($(#[$doc:meta])* $group:ident; $($name:ident: $path:literal,)*) => {
+    ($(#[$doc:meta])* $group:ident; $($name:ident: $path:expr,)*) => {
         $(#[$doc])*
         #[repr(C)]
         #[derive(Clone, Copy, Debug, Pod, Zeroable)]
         pub struct $group {
-            $(#[doc = concat!("The offset of `", $path, "`.")] pub $name: u32,)*
+            $(#[doc = concat!("The offset of ", stringify!($path), ".")] pub $name: u32,)*
         }
 
         impl $group {
-            /// Asks `find` for each offset, by a path such as `task_struct.thread.fsbase`.
+            /// Asks `find` for each offset, by a path such as `fs_struct.root.mnt`.
             pub fn resolve<E>(mut find: impl FnMut(&'static str) -> Result<u32, E>) -> Result<Self, E> {
                 Ok(Self { $($name: find($path)?,)* })
             }
@@ -40,7 +40,7 @@ kernel_offsets! {
     task_signal: "task_struct.signal",
     task_altstack: "task_struct.sas_ss_sp",
     task_altstack_size: "task_struct.sas_ss_size",
-    task_thread_pointer: "task_struct.thread.fsbase",
+    task_thread_pointer: crate::arch::THREAD_POINTER,
     mm_top_table: "mm_struct.pgd",
     mm_start_stack: "mm_struct.start_stack",
     mm_start_code: "mm_struct.start_code",
@@ -128,6 +128,10 @@ pub struct Settings {
     pub memory: MemoryOffsets,
     /// Where `mm_struct` counts the resident pages of files, of no file, and of shared memory.
     pub resident: [u32; 3],
+    /// The offset of a task's `robust_list`, or 0.
+    pub task_robust_list: u32,
+    /// The kernel's pages have `1 << page_shift` bytes.
+    pub page_shift: u32,
     /// The inode number of the daemon's PID namespace.
     pub pid_namespace: u32,
     /// 1 if every task is selected.

@@ -9,7 +9,7 @@ pub const MAX_RETURNS: usize = 64;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Return {
-    /// Where it is on the stack.
+    /// The stack pointer at the function's entry. On x86-64 that is where the return address is.
     pub stack: u64,
     /// What was there.
     pub address: u64,
@@ -25,6 +25,6 @@ pub struct Head {
     pub slot: u64,
     /// Where that instruction belongs.
     pub probed: u64,
-    /// 1 if the byte before the program counter is a breakpoint.
+    /// 1 if the program counter is past a breakpoint.
     pub follows_breakpoint: u64,
 }

@@ -14,8 +14,11 @@ pub const RETURN_SLOT_SLACK: u64 = 0;
 /// Where the kernel puts a position-independent program, its heap, its libraries and its stacks at random.
 pub const RANDOMIZED: core::ops::Range<u64> = 0x5500_0000_0000..1 << 47;
 
-/// `int3`, which a uprobe puts in place of an instruction's first byte.
-pub const BREAKPOINT: u8 = 0xcc;
+/// Where the kernel keeps a task's thread pointer.
+pub const THREAD_POINTER: &str = "task_struct.thread.fsbase";
+
+/// How many guesses find the kernel's direct map at the latest: one for each gibibyte that four levels can map.
+pub const DIRECT_MAP_GUESSES: u64 = 64 << 10;
 
 /// The kernel's `struct pt_regs`.
 #[repr(C)]

@@ -6,6 +6,8 @@
 #![no_std]
 #![no_main]
 
+#[cfg(bpf_target_arch = "aarch64")]
+mod aarch64;
 mod kernel;
 mod maps;
 mod memory;
@@ -13,8 +15,12 @@ mod programs;
 mod runtimes;
 mod stacks;
 mod work;
+#[cfg(bpf_target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(bpf_target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(bpf_target_arch = "x86_64")]
 use x86_64 as arch;
 
 /// The kernel offers the helpers that read memory only to programs with a GPL-compatible licence.

@@ -130,7 +130,8 @@ impl Work {
         sample.thread_name = field!(task, task_comm);
         sample.process_name = field!(leader, task_comm);
         (sample.kernel_pc, sample.kernel_stack_id, sample.user_stack_id) = (0, -1, -1);
-        (sample.stack_top, sample.parked_pc, sample.parked_sp, sample.code_length) = (0, 0, 0, 0);
+        (sample.stack_top, sample.code_length) = (0, 0);
+        (sample.parked_pc, sample.parked_sp, sample.parked_link) = (0, 0, 0);
 
         let task_flags: u32 = field!(task, task_flags);
         sample.flags = if task_flags & PF_KTHREAD != 0 { flag::KERNEL_THREAD } else { 0 };

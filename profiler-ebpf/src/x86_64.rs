@@ -7,8 +7,16 @@ use profiler_common::x86_64::{PAGE, PtRegs, signal_frame};
 use crate::kernel::{TypedTask, copy, field};
 use crate::memory::read_user;
 
-/// No frame pointer lies further above the stack pointer.
-const MAX_FRAME: u64 = 256 << 20;
+/// The memory of a thread's stack ends within this distance above its control block.
+pub const ABOVE_CONTROL_BLOCK: u64 = 16 * 1024;
+/// Where glibc's control block has `specific`, and musl's `tsd`.
+pub const GLIBC_SPECIFIC: u64 = 0x510;
+pub const MUSL_TSD: u64 = 0x80;
+/// How many registers a callee saves, and how many of them it may save above its return address.
+pub const CALLEE_SAVED: usize = 6;
+pub const SAVED_ABOVE_RETURN: u64 = 0;
+/// `int3`, which a uprobe puts in place of an instruction's first byte.
+const BREAKPOINT: u8 = 0xcc;
 
 /// Reads the registers with which the task last entered the kernel.
 #[inline(always)]
@@ -27,10 +35,22 @@ pub fn interrupted_kernel(ctx: &PerfEventContext) -> Option<u64> {
     (segment & 3 == 0).then_some(pc)
 }
 
-/// Whether `rbp` could start a chain of frames. If not, the kernel's walk would cost a page fault and find nothing new.
+/// The register that starts a chain of frames, in code that keeps one.
 #[inline(always)]
-pub fn may_have_frame_pointer(slot: u32, registers: &PtRegs) -> bool {
-    registers.bp.wrapping_sub(registers.sp) < MAX_FRAME && is_pointer(read_user(slot, registers.bp))
+pub fn frame_pointer(registers: &PtRegs) -> u64 {
+    registers.bp
+}
+
+/// The register in which a call leaves its return address. There is none.
+#[inline(always)]
+pub fn link_register(_: &PtRegs) -> Option<u64> {
+    None
+}
+
+/// Whether the program counter is past a uprobe's breakpoint, as a trap leaves it.
+#[inline(always)]
+pub fn follows_breakpoint(slot: u32, registers: &PtRegs) -> bool {
+    read_user(slot, registers.pc - 1) as u8 == BREAKPOINT
 }
 
 /// The stack pointer in the first signal frame on the alternate stack that ends at `top`, or 0.
@@ -50,13 +70,19 @@ pub extern "C" fn interrupted_stack(slot: u32, top: u64) -> u64 {
     0
 }
 
+/// A pointer without its tag. There are none.
+#[inline(always)]
+pub fn untagged(pointer: u64) -> u64 {
+    pointer
+}
+
 /// A failed read costs a page fault, so words that are plainly no pointers are not followed.
 #[inline(always)]
 pub fn is_pointer(word: u64) -> bool {
     word > 16 * PAGE && word < 1 << 47 && word.is_multiple_of(8)
 }
 
-/// The callee-saved register of this index, from 0 to 5.
+/// The callee-saved register of this index, which is below [`CALLEE_SAVED`].
 #[inline(always)]
 pub fn callee_saved(registers: &PtRegs, index: usize) -> u64 {
     let PtRegs { bp, bx, r12, r13, r14, r15, .. } = registers;
@@ -74,7 +100,7 @@ pub fn follows_call(slot: u32, address: u64) -> bool {
 
 /// The running `g`, if the program is in Go: it is the last thread-local word.
 #[inline(always)]
-pub fn running_g(slot: u32, task: u64) -> u64 {
+pub fn running_g(slot: u32, task: u64, _: &PtRegs) -> u64 {
     let thread_pointer: u64 = field!(task, task_thread_pointer);
     if thread_pointer == 0 { 0 } else { read_user(slot, thread_pointer - 8) }
 }
@@ -83,6 +109,18 @@ pub fn running_g(slot: u32, task: u64) -> u64 {
 #[inline(always)]
 pub fn g_register(registers: &PtRegs) -> u64 {
     registers.r14
+}
+
+/// The address from which the thread's local variables are found.
+#[inline(always)]
+pub fn thread_pointer(_: u32, task: u64) -> u64 {
+    field!(task, task_thread_pointer)
+}
+
+/// What `pthread_self` would return, if the thread has a C library.
+#[inline(always)]
+pub fn pthread_self(slot: u32, task: u64) -> u64 {
+    thread_pointer(slot, task)
 }
 
 /// The thread pointer if it points at a C library's control block, which starts with its own address, and otherwise 0.
@@ -94,24 +132,8 @@ pub fn control_block(slot: u32, task: u64) -> u64 {
 
 /// The dynamic thread vector, which is the second word of the control block in glibc and in musl.
 #[inline(always)]
-pub fn dtv(slot: u32, thread_pointer: u64) -> u64 {
+pub fn dtv(slot: u32, thread_pointer: u64, _is_glibc: bool) -> u64 {
     read_user(slot, thread_pointer.wrapping_add(8))
-}
-
-/// What glibc's `pthread_getspecific` would return. `pthread.specific` points at blocks of 32 sequence numbers and values.
-#[inline(always)]
-pub fn glibc_specific(slot: u32, thread_pointer: u64, key: u32) -> u64 {
-    const SPECIFIC: u64 = 0x510;
-    let block = read_user(slot, thread_pointer.wrapping_add(SPECIFIC + 8 * u64::from(key / 32)));
-    if is_pointer(block) { read_user(slot, block + 16 * u64::from(key % 32) + 8) } else { 0 }
-}
-
-/// What musl's would. `pthread.tsd` points at the values.
-#[inline(always)]
-pub fn musl_specific(slot: u32, thread_pointer: u64, key: u32) -> u64 {
-    const TSD: u64 = 0x80;
-    let values = read_user(slot, thread_pointer.wrapping_add(TSD));
-    if is_pointer(values) { read_user(slot, values + 8 * u64::from(key)) } else { 0 }
 }
 
 /// The register in which PHP's virtual machine keeps the running instruction, if it was built with GCC.

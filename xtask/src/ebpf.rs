@@ -1,4 +1,4 @@
-//! Builds the eBPF object that is committed, so that users need nothing but stable Rust.
+//! Builds the eBPF objects that are committed, so that users need nothing but stable Rust.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,36 +12,43 @@ use crate::shell::{self, Checked, workspace};
 #[path = "../../profiler-ebpf/prebuilt/digest.rs"]
 mod digest;
 
-const OBJECT: &str = "profiler-ebpf/prebuilt/profiler.bpf.o";
+const PREBUILT: &str = "profiler-ebpf/prebuilt";
+/// Each has an object of its own.
+const ARCHITECTURES: [&str; 2] = ["aarch64", "x86_64"];
 const TARGET: &str = "bpfel-unknown-none";
 /// This version links with rustc's own LLVM, so it needs none on the system.
 const LINKER_VERSION: &str = "0.10.3";
 
-/// Builds the object. With `check`, it compares the result with the committed one instead of replacing that.
+/// Builds the objects. With `check`, it compares the results with the committed ones instead of replacing those.
 pub fn build(check: bool) -> Result<()> {
     install_linker()?;
-    cargo("build")?.run()?;
-    let built = strip(&fs::read(target_dir().join(TARGET).join("ebpf/profiler-ebpf"))?)?;
     let (rustc, linker) = (output("rustc", &["--version"])?, output("bpf-linker", &["--version"])?);
     let stamp = format!("{}\n{rustc}\n{linker}\n", digest::sources_line(workspace())?);
-    let (object_path, stamp_path) = (workspace().join(OBJECT), workspace().join(digest::STAMP));
-    if !check {
-        fs::write(object_path, built)?;
-        return Ok(fs::write(stamp_path, stamp)?);
+    let stamp_path = workspace().join(digest::STAMP);
+    let committed = fs::read_to_string(&stamp_path)?;
+    ensure!(!check || committed.lines().next() == stamp.lines().next(), "{PREBUILT} is stale: run `cargo xtask ebpf`");
+    for arch in ARCHITECTURES {
+        cargo("build", arch)?.run()?;
+        let built = strip(&fs::read(target_dir().join(arch).join(TARGET).join("ebpf/profiler-ebpf"))?)?;
+        let object = format!("{PREBUILT}/{arch}.bpf.o");
+        let path = workspace().join(&object);
+        if !check {
+            fs::write(path, built)?;
+        } else if committed == stamp {
+            ensure!(fs::read(path)? == built, "{object} is not what its sources give: run `cargo xtask ebpf`");
+        } else {
+            eprintln!("{object}: comparison IGNORED, since it was built with other tools (see {})", digest::STAMP);
+        }
     }
-    let committed = fs::read_to_string(stamp_path)?;
-    ensure!(committed.lines().next() == stamp.lines().next(), "{OBJECT} is stale: run `cargo xtask ebpf`");
-    if committed == stamp {
-        ensure!(fs::read(object_path)? == built, "{OBJECT} is not what its sources give: run `cargo xtask ebpf`");
-    } else {
-        eprintln!("{OBJECT}: comparison IGNORED, since it was built with other tools (see {})", digest::STAMP);
+    if !check {
+        fs::write(stamp_path, stamp)?;
     }
     Ok(())
 }
 
 /// Lints the programs for their own target.
 pub fn clippy() -> Result<()> {
-    cargo("clippy")?.args(["--", "--deny", "warnings"]).run()
+    ARCHITECTURES.into_iter().try_for_each(|arch| cargo("clippy", arch)?.args(["--", "--deny", "warnings"]).run())
 }
 
 fn target_dir() -> PathBuf {
@@ -81,10 +88,10 @@ fn library_sources() -> Result<PathBuf> {
     Ok(if own.exists() { own } else { prefix.join(inside) })
 }
 
-fn cargo(action: &str) -> Result<Command> {
+fn cargo(action: &str, arch: &str) -> Result<Command> {
     let library = library_sources()?;
     let mut flags =
-        vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Cdebuginfo=2".into(), "-Clink-arg=--btf".into()];
+        vec![format!(r#"--cfg=bpf_target_arch="{arch}""#), "-Cdebuginfo=2".into(), "-Clink-arg=--btf".into()];
     // Paths end up in the object's BTF, which must be the same wherever it is built.
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
     shell::cargo(&["fetch", "--quiet"]).run()?;
@@ -97,7 +104,7 @@ fn cargo(action: &str) -> Result<Command> {
     let mut command = shell::cargo(&[]);
     command
         .args([action, "--package", "profiler-ebpf", "--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"])
-        .env("CARGO_TARGET_DIR", target_dir())
+        .env("CARGO_TARGET_DIR", target_dir().join(arch))
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", library);

@@ -17,7 +17,8 @@ use super::selection::Selection;
 
 /// The size of each map of stack ids. An entry takes 1 KiB.
 pub const STACK_IDS: u32 = 2048;
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../profiler-ebpf/prebuilt/profiler.bpf.o");
+static OBJECT: &[u8] =
+    aya::include_bytes_aligned!(concat!("../../../profiler-ebpf/prebuilt/", env!("TARGET_ARCH"), ".bpf.o"));
 
 const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const CURE: &str = "run as root, or see `profilerd check`";
@@ -82,10 +83,14 @@ pub fn lack_for_waits() -> Option<&'static str> {
         .map(|_| "a kernel with CONFIG_SCHED_INFO and CONFIG_FAIR_GROUP_SCHED")
 }
 
+/// The offset of a member that has moved between versions, or 0 if it is at none of `paths`.
+fn any_offset(btf: &Btf<'_>, paths: &[&str]) -> u32 {
+    paths.iter().find_map(|path| btf.offset(path).ok()).unwrap_or(0)
+}
+
 /// Where `mm_struct` counts one kind of resident page. Linux 6.2 made each count a `percpu_counter`.
 fn resident_offset(btf: &Btf<'_>, kind: &str) -> u32 {
-    let paths = [format!("mm_struct.rss_stat.{kind}.count"), format!("mm_struct.rss_stat.count.{kind}")];
-    paths.iter().find_map(|path| btf.offset(path).ok()).unwrap_or(0)
+    any_offset(btf, &[&format!("mm_struct.rss_stat.{kind}.count"), &format!("mm_struct.rss_stat.count.{kind}")])
 }
 
 fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
@@ -97,6 +102,7 @@ fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
         "/proc belongs to another PID namespace: mount this one's, for example with `unshare --mount-proc`"
     );
     let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32);
+    let page = rustix::param::page_size() as u32;
     let least_ring = if rings.one_shot { MIN_RECORDING_RING } else { MIN_SAMPLE_RING };
     Ok(Settings {
         offsets: KernelOffsets::resolve(|path| btf.offset(path))?,
@@ -105,6 +111,8 @@ fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
         waits: WaitOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
         memory: MemoryOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
         resident: ["MM_FILEPAGES", "MM_ANONPAGES", "MM_SHMEMPAGES"].map(|kind| resident_offset(&btf, kind)),
+        task_robust_list: any_offset(&btf, &["task_struct.robust_list", "task_struct.futex.robust_list"]),
+        page_shift: page.ilog2(),
         pid_namespace: fs::metadata("/proc/self/ns/pid").context("cannot read our PID namespace")?.ino() as u32,
         select_all: selection.is_all().into(),
         select_cgroups: (!selection.cgroups.is_empty()).into(),
@@ -112,7 +120,7 @@ fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
         select_children: selection.children.into(),
         comm_patterns: selection.comms.len() as u32,
         sample_ring: cpus.saturating_mul(RING_PER_CPU).clamp(least_ring, MAX_SAMPLE_RING).next_power_of_two(),
-        crash_ring: if rings.crashes { CRASH_RING } else { 4096 },
+        crash_ring: if rings.crashes { CRASH_RING } else { page },
     })
 }
 

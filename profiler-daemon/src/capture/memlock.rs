@@ -24,7 +24,9 @@ pub fn open_rings(cpus: &[u32], size: &mut usize) -> Result<Vec<(u32, Sideband)>
     let limit = getrlimit(Resource::Memlock);
     let _ = setrlimit(Resource::Memlock, Rlimit { current: limit.maximum, ..limit });
     let mut rings = open_all(cpus, *size);
-    while *size > MIN_RING && rings.as_ref().is_err_and(|(_, error)| is_over_limit(error)) {
+    while *size > MIN_RING.max(rustix::param::page_size())
+        && rings.as_ref().is_err_and(|(_, error)| is_over_limit(error))
+    {
         *size /= 2;
         rings = open_all(cpus, *size);
     }

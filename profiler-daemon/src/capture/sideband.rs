@@ -6,9 +6,9 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use perf_event_open_sys::bindings as perf;
-use profiler_common::arch::PAGE;
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::param::page_size;
 
 use super::event::time_of;
 use super::throttle::Throttle;
@@ -27,7 +27,7 @@ pub fn kernel_code_changes() -> u64 {
 pub struct Sideband {
     event: OwnedFd,
     map: NonNull<perf::perf_event_mmap_page>,
-    /// The size of the data pages, which follow the head page. The kernel takes only a power of two.
+    /// The size of the data pages, which follow the head page. The kernel takes only a power of two of them.
     size: usize,
     /// A copy of the last record that wrapped around the end of the ring.
     wrapped: Vec<u8>,
@@ -75,8 +75,7 @@ impl Sideband {
         let event = unsafe { OwnedFd::from_raw_fd(descriptor) };
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks an unused address.
-        let map =
-            unsafe { rustix::mm::mmap(ptr::null_mut(), PAGE as usize + size, access, MapFlags::SHARED, &event, 0) };
+        let map = unsafe { rustix::mm::mmap(ptr::null_mut(), page_size() + size, access, MapFlags::SHARED, &event, 0) };
         let map = map.map_err(|error| match error {
             Errno::PERM => io::ErrorKind::QuotaExceeded.into(),
             other => io::Error::from(other),
@@ -100,7 +99,7 @@ impl Sideband {
         // SAFETY: a piece lies in the data pages, between the tail and the head, where the kernel does not write. The
         // tail can't move while the result borrows `self`.
         let piece = |offset: usize, length| unsafe {
-            std::slice::from_raw_parts(self.map.as_ptr().cast::<u8>().add(PAGE as usize + offset), length)
+            std::slice::from_raw_parts(self.map.as_ptr().cast::<u8>().add(page_size() + offset), length)
         };
         if first == length {
             return piece(start, length);
@@ -157,6 +156,6 @@ impl AsFd for Sideband {
 impl Drop for Sideband {
     fn drop(&mut self) {
         // SAFETY: this is the mapping that `open` made, and no reference into it is left.
-        let _ = unsafe { rustix::mm::munmap(self.map.as_ptr().cast(), PAGE as usize + self.size) };
+        let _ = unsafe { rustix::mm::munmap(self.map.as_ptr().cast(), page_size() + self.size) };
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use profiler_common::Fault;
-use profiler_common::arch::{PtRegs, RANDOMIZED};
+use profiler_common::arch::{PtRegs, RANDOMIZED, address_mask};
 use profiler_model::ElfAddress;
 
 use super::signal;
@@ -21,10 +21,12 @@ const NEAR_STACK: u64 = 1 << 20;
 /// overrun or a dangling pointer would lead.
 pub fn harmless(fault: &Fault, registers: &PtRegs, space: &AddressSpace) -> Option<u64> {
     let address = signal::address(fault)?;
-    let is_near = |code: Range<u64>| (code.start..code.end.saturating_add(NEAR_CODE)).contains(&address);
+    // A pointer with a tag, or with a wrong authentication code, tells as much as one without.
+    let bare = address & address_mask(0);
+    let is_near = |code: Range<u64>| (code.start..code.end.saturating_add(NEAR_CODE)).contains(&bare);
     let is_wild = signal::is_unmapped(fault)
         && !registers.is_32_bit()
-        && !RANDOMIZED.contains(&address)
+        && !RANDOMIZED.contains(&bare)
         && space.iter().next().is_some()
         && !space.iter().any(|mapping| is_near(mapping.range()));
     (address < NULL_PAGES || is_wild).then_some(address)

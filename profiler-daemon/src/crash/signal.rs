@@ -35,7 +35,22 @@ const SIGNALS: [(i32, &str, &[&str]); 7] = [
             "FPE_FLTSUB",
         ],
     ),
-    (libc::SIGSEGV, "SIGSEGV", &["SEGV_MAPERR", "SEGV_ACCERR", "SEGV_BNDERR", "SEGV_PKUERR"]),
+    (
+        libc::SIGSEGV,
+        "SIGSEGV",
+        &[
+            "SEGV_MAPERR",
+            "SEGV_ACCERR",
+            "SEGV_BNDERR",
+            "SEGV_PKUERR",
+            "SEGV_ACCADI",
+            "SEGV_ADIDERR",
+            "SEGV_ADIPERR",
+            "SEGV_MTEAERR",
+            "SEGV_MTESERR",
+            "SEGV_CPERR",
+        ],
+    ),
     (libc::SIGSYS, "SIGSYS", &["SYS_SECCOMP", "SYS_USER_DISPATCH"]),
 ];
 

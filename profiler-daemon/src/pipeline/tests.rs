@@ -41,6 +41,20 @@ impl Sink for Nowhere {
     fn crash(&mut self, _: CrashReport) {}
 }
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64 {
+    /// Reads the registers that unwinding the caller needs.
+    #[inline(always)]
+    pub fn read_registers(registers: &mut profiler_common::aarch64::PtRegs) {
+        // SAFETY: it only reads registers.
+        unsafe {
+            std::arch::asm!("adr {}, .", "mov {}, sp", "mov {}, x29",
+                out(reg) registers.pc, out(reg) registers.sp, out(reg) registers.x[29]);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
 mod x86_64 {
     /// Reads the registers that unwinding the caller needs.
     #[inline(always)]
@@ -60,6 +74,9 @@ fn sample_this_thread() -> Sample {
         // SAFETY: it has no preconditions.
         unsafe { libc::pthread_self() }
     });
+    #[cfg(target_arch = "aarch64")]
+    aarch64::read_registers(&mut head.registers);
+    #[cfg(target_arch = "x86_64")]
     x86_64::read_registers(&mut head.registers);
     (head.flags, head.stack_top, head.task.root) = (flag::USER, top, 1);
     (head.task.pid, head.task.tid) = (std::process::id(), std::process::id());

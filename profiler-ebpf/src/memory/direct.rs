@@ -13,7 +13,7 @@ use aya_ebpf::programs::RawTracePointContext;
 use profiler_common::arch::PAGE;
 use profiler_common::{CHUNK, slot};
 
-use super::page_table::DirectMap;
+use super::page_table::{DirectMap, TOUCHED};
 use crate::kernel::{current, field, read_kernel_into, read_present_into};
 use crate::maps::{entry, load};
 
@@ -99,7 +99,7 @@ fn read_in_page(slot: u32, buffer: &mut [u8], address: u64) -> bool {
     let Some(leaf) = map.user_leaf(gathered.top_table, address) else { return false };
     // Another thread may touch the page at any time, which makes it present again, here or on another node.
     match map.resident_byte(&leaf, address) {
-        Some(source) if read_kernel_into(buffer, source) && leaf.is_unchanged() => true,
+        Some(source) if read_kernel_into(buffer, source) && leaf.is_unchanged(TOUCHED) => true,
         None if !leaf.is_present() => false,
         _ => slot < slot::WAKING && read_present_into(buffer, address),
     }

@@ -1,9 +1,16 @@
 //! Reads of the sampled process's memory, which give 0 where they fail. `slot` says whose sample a read is for.
 
+#[cfg(bpf_target_arch = "aarch64")]
+mod aarch64;
 mod direct;
+mod leaf;
+#[cfg(bpf_target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(bpf_target_arch = "aarch64")]
+use aarch64 as page_table;
 use profiler_common::slot::WAKING;
+#[cfg(bpf_target_arch = "x86_64")]
 use x86_64 as page_table;
 
 pub use self::direct::set_address_space;

@@ -2,6 +2,7 @@
 
 use profiler_common::x86_64::PAGE;
 
+use super::leaf::{Leaf, PRESENT};
 use crate::kernel::read;
 
 const PAGE_SHIFT: u64 = PAGE.trailing_zeros() as u64;
@@ -13,10 +14,9 @@ const FOUR_LEVEL_KERNEL: u64 = 0xffff_8000_0000_0000;
 /// KASLR moves the direct map in steps of 1 GiB.
 const DIRECT_MAP_SHIFT: u64 = 30;
 
-const PRESENT: u64 = 1 << 0;
 const WRITABLE: u64 = 1 << 1;
 /// `_PAGE_ACCESSED` and `_PAGE_DIRTY`, which another thread's touch may set at any time.
-const TOUCHED: u64 = 3 << 5;
+pub const TOUCHED: u64 = 3 << 5;
 /// `_PAGE_PWT` and `_PAGE_PCD`, which a device's memory has.
 const UNCACHED: u64 = 3 << 3;
 /// Above the last level, the entry maps a huge page. In the last, it is a further bit of the cache mode.
@@ -43,15 +43,6 @@ pub struct DirectMap {
     encryption: u64,
 }
 
-/// The entry at which the translation of an address ends.
-pub struct Leaf {
-    /// Where the entry is.
-    place: u64,
-    entry: u64,
-    /// It covers `1 << shift` bytes.
-    shift: u64,
-}
-
 #[inline(always)]
 fn entry_place(table: u64, address: u64, shift: u64) -> u64 {
     table + 8 * ((address >> shift) % (1 << LEVEL_BITS))
@@ -72,7 +63,7 @@ impl DirectMap {
         let flags = KERNEL_DATA | map.encryption | if leaf.shift > PAGE_SHIFT { HUGE } else { 0 };
         let stray_bits = ABOVE_FRAME | HUGE | FRAME & ((1 << leaf.shift) - 1);
         let is_entry = leaf.entry & (KERNEL_DATA | stray_bits) == flags;
-        (is_entry && map.locate(leaf.entry, leaf.shift, top) == top).then_some(map)
+        (is_entry && base.wrapping_add(leaf.locate(leaf.entry & FRAME, top)) == top).then_some(map)
     }
 
     /// Translates an address of the process whose top table is `top`. It gives nothing for one of the kernel's.
@@ -93,13 +84,7 @@ impl DirectMap {
         };
         let wanted = kind | if leaf.shift > PAGE_SHIFT { HUGE } else { 0 };
         let is_ordinary = leaf.entry & (PRESENT | UNCACHED | HUGE | PROT_NONE | SPECIAL | ABOVE_FRAME) == wanted;
-        is_ordinary.then(|| self.locate(entry, leaf.shift, address))
-    }
-
-    #[inline(always)]
-    fn locate(&self, entry: u64, shift: u64, address: u64) -> u64 {
-        let within = (1 << shift) - 1;
-        self.base.wrapping_add(entry & FRAME & !within | address & within)
+        is_ordinary.then(|| self.base.wrapping_add(leaf.locate(entry & FRAME, address)))
     }
 
     #[inline(always)]
@@ -116,19 +101,5 @@ impl DirectMap {
             entry = read(place);
         }
         Leaf { place, entry, shift }
-    }
-}
-
-impl Leaf {
-    /// Whether the CPU can use the entry as it is.
-    #[inline(always)]
-    pub fn is_present(&self) -> bool {
-        self.entry & PRESENT != 0
-    }
-
-    /// Whether the entry still is what it was, so that its frame has been the process's all along.
-    #[inline(always)]
-    pub fn is_unchanged(&self) -> bool {
-        (read::<u64>(self.place) ^ self.entry) & !TOUCHED == 0
     }
 }

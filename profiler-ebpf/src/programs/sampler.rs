@@ -8,6 +8,7 @@ use aya_ebpf::maps::Array;
 use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::programs::tracing::StackIdContext;
 use aya_log_ebpf::warn;
+use profiler_common::arch::PtRegs;
 use profiler_common::slot::SAMPLING;
 use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, flag, part};
 
@@ -16,6 +17,7 @@ use super::select::selected_pid;
 use crate::arch;
 use crate::kernel::{TypedTask, cpu, current, field, is_idle, now};
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
+use crate::memory::read_user;
 use crate::runtimes::send_interpreted;
 use crate::stacks::snapshot::snapshot;
 use crate::stacks::uprobes::{send_uprobes, utask};
@@ -25,6 +27,9 @@ use crate::work::Work;
 const SKIP_LEAF: u64 = 1;
 /// `-EFAULT`, which `bpf_get_stackid` returns when no frame is left after the skip.
 const NO_FRAMES: i32 = -14;
+
+/// No frame pointer lies further above the stack pointer.
+const MAX_FRAME: u64 = 256 << 20;
 
 /// In a storm of short processes, a wake-up for each would be most of the cost. One that lives longer gets its own.
 const YOUNG_NANOS: u64 = 20_000_000;
@@ -64,7 +69,7 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
         let utask = utask(work.task);
         if utask != 0 {
             send_uprobes(SAMPLING, utask);
-        } else if arch::may_have_frame_pointer(SAMPLING, &work.sample.registers) {
+        } else if may_have_frame_pointer(&work.sample.registers) {
             work.sample.user_stack_id = stack_id(&ctx, work, BPF_F_USER_STACK.into(), part::USER_FRAMES);
         }
         work.urgent = has_new_code(SAMPLING);
@@ -87,6 +92,13 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
 fn weigh_tick(counters: &mut Counters, period: u64) -> u64 {
     let before = core::mem::replace(&mut counters.last_period, period);
     if period == before { period } else { period + before }
+}
+
+/// Whether a chain of frames could start here. If not, the kernel's walk would cost a page fault and find nothing new.
+#[inline(always)]
+fn may_have_frame_pointer(registers: &PtRegs) -> bool {
+    let frame = arch::frame_pointer(registers);
+    frame.wrapping_sub(registers.sp) < MAX_FRAME && arch::is_pointer(read_user(SAMPLING, frame))
 }
 
 /// The id that `bpf_get_stackid` gives the callers, or -1. On a hash collision it sends the frames in the ring

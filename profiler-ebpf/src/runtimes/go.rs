@@ -1,6 +1,8 @@
 //! Finds the stacks of a Go thread, from the runtime's `g` (a goroutine) and `m` (a thread).
 
-use crate::arch::{g_register, is_pointer, running_g};
+use profiler_common::SampleHead;
+
+use crate::arch::{g_register, is_pointer, link_register, running_g};
 use crate::memory::read_user;
 use crate::work::Work;
 
@@ -9,6 +11,8 @@ const G_STACK_HIGH: u64 = 8;
 const G_M: u64 = 48;
 const G_PARKED_SP: u64 = 56;
 const G_PARKED_PC: u64 = 64;
+/// Go 1.25 moved the link register a word down, and the frame pointer into its place.
+const G_PARKED_LINK: u64 = 96;
 /// `m.curg` has been at one of these offsets in each release. The right one holds a `g` that points back.
 const M_CURRENT_G: [u64; 4] = [184, 192, 200, 176];
 /// Go's own limit on a stack, rounded up.
@@ -31,7 +35,7 @@ pub extern "C" fn top_of_g(slot: u32, g: u64, sp: u64) -> u64 {
 #[inline(never)]
 pub extern "C" fn find_goroutine(slot: u32) -> u64 {
     let Some(work) = Work::get(slot) else { return 0 };
-    let g = user_g(slot, running_g(slot, work.task));
+    let g = user_g(slot, running_g(slot, work.task, &work.sample.registers));
     // The register serves where C code in the program has thread-local data of its own.
     let (in_register, sp) = (g_register(&work.sample.registers), work.sample.registers.sp);
     if g == 0 && top_of_g(slot, in_register, sp) != 0 { user_g(slot, in_register) } else { g }
@@ -40,8 +44,9 @@ pub extern "C" fn find_goroutine(slot: u32) -> u64 {
 /// The end of the stack that Go itself gave the thread, if that holds `sp`, and otherwise 0.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn go_system_top(slot: u32, task: u64, sp: u64) -> u64 {
-    let g = running_g(slot, task);
+pub extern "C" fn go_system_top(slot: u32, sp: u64) -> u64 {
+    let Some(work) = Work::get(slot) else { return 0 };
+    let g = running_g(slot, work.task, &work.sample.registers);
     let m = if is_pointer(g) { read_user(slot, g + G_M) } else { 0 };
     let top = if is_pointer(m) { top_of_g(slot, read_user(slot, m), sp) } else { 0 };
     // Go notes the end from inside the thread's first frames.
@@ -67,8 +72,13 @@ extern "C" fn user_g(slot: u32, g: u64) -> u64 {
     0
 }
 
-/// The program counter and the stack pointer with which the goroutine `g` left its stack.
+/// Notes the registers with which the goroutine `g` left its stack.
 #[inline(always)]
-pub fn parked_at(slot: u32, g: u64) -> (u64, u64) {
-    (read_user(slot, g + G_PARKED_PC), read_user(slot, g + G_PARKED_SP))
+pub fn note_parked(slot: u32, g: u64, sample: &mut SampleHead) {
+    (sample.parked_pc, sample.parked_sp) = (read_user(slot, g + G_PARKED_PC), read_user(slot, g + G_PARKED_SP));
+    if link_register(&sample.registers).is_some() {
+        let word = read_user(slot, g + G_PARKED_LINK);
+        let is_frame_pointer = word == sample.parked_sp.wrapping_sub(8);
+        sample.parked_link = if is_frame_pointer { read_user(slot, g + G_PARKED_LINK - 8) } else { word };
+    }
 }

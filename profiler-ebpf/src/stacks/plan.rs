@@ -5,11 +5,11 @@ use profiler_common::{MAX_SNAPSHOT, SnapshotHint, flag};
 
 use super::ranges::{add_range, is_planned, queue_stack};
 use super::switches::{load_switches, scan_page};
-use crate::arch::{control_block, interrupted_stack};
+use crate::arch::{ABOVE_CONTROL_BLOCK, control_block, interrupted_stack, untagged};
 use crate::kernel::{copy, field};
-use crate::maps::{SNAPSHOT_HINTS, entry, load};
+use crate::maps::{SNAPSHOT_HINTS, entry, load, setting};
 use crate::memory::{read_user, read_user_into};
-use crate::runtimes::go::{find_goroutine, go_system_top, parked_at, top_of_g};
+use crate::runtimes::go::{find_goroutine, go_system_top, note_parked, top_of_g};
 use crate::work::{MAX_RANGES, Range, Work};
 
 /// What is copied of a stack whose end is unknown, such as a fiber's, until a hint says more.
@@ -20,8 +20,6 @@ const MAIN_STACK_SLACK: u64 = 64 * 1024 * 1024;
 const MIN_THREAD_STACK: u64 = 12 * 1024;
 /// The part of a control block that is searched. glibc's has its stack's bounds at about 1,700.
 const CONTROL_BLOCK: usize = 2048;
-/// The memory of a thread's stack ends within this distance above the block.
-const ABOVE_CONTROL_BLOCK: u64 = 16 * 1024;
 /// As many pages are scanned as can be copied. Each range takes a step to plan and one to leave.
 const MAX_STEPS: u64 = MAX_SNAPSHOT / PAGE + 2 * MAX_RANGES as u64;
 
@@ -53,7 +51,7 @@ pub fn plan(slot: u32) {
         _ => {}
     }
     if kind != GOROUTINE && work.goroutine != 0 {
-        (work.sample.parked_pc, work.sample.parked_sp) = parked_at(slot, work.goroutine);
+        note_parked(slot, work.goroutine, &mut work.sample);
         queue_stack(slot, work.sample.parked_sp);
     }
     load_switches(slot);
@@ -139,13 +137,14 @@ extern "C" fn add_stack(slot: u32, sp: u64) -> u32 {
 #[inline(always)]
 fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
     let task = work.task;
-    let (alternate, alternate_size): (u64, u64) = (field!(task, task_altstack), field!(task, task_altstack_size));
+    let (alternate, alternate_size): (u64, u64) =
+        (untagged(field!(task, task_altstack)), field!(task, task_altstack_size));
     if sp.wrapping_sub(alternate) < alternate_size {
         return (alternate + alternate_size, ALTERNATE);
     }
     let mm: u64 = field!(task, task_mm);
     let (start_stack, stack_pages): (u64, u64) = (work.sample.task.start_stack, field!(mm, mm_stack_pages));
-    if start_stack.wrapping_sub(sp) <= stack_pages * PAGE + MAIN_STACK_SLACK {
+    if start_stack.wrapping_sub(sp) <= (stack_pages << setting!(page_shift)) + MAIN_STACK_SLACK {
         return (start_stack, MAIN);
     }
     let top = top_of_g(slot, work.goroutine, sp);
@@ -161,7 +160,7 @@ fn find_top(work: &Work, slot: u32, sp: u64) -> (u64, u32) {
     if !is_main && block.wrapping_sub(sp) <= MIN_THREAD_STACK || sp < block && is_thread_stack(slot, block, sp) != 0 {
         return (block, THREAD);
     }
-    let top = if block == 0 { go_system_top(slot, task, sp) } else { 0 };
+    let top = if block == 0 { go_system_top(slot, sp) } else { 0 };
     if top != 0 {
         return (top, THREAD);
     }
@@ -178,7 +177,7 @@ extern "C" fn learned_top(slot: u32, sp: u64) -> u64 {
 /// Whether `sp` is on the stack that the C library put below the thread's control block.
 ///
 /// glibc and musl both note the start and the size of that memory side by side in the block, at an offset that varies
-/// by version. The pair is known by where it ends: just above the block.
+/// by version. The pair is known by where it ends: above the block.
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn is_thread_stack(slot: u32, block: u64, sp: u64) -> u32 {

@@ -1,5 +1,6 @@
 //! The list of address ranges that a snapshot will copy, and the queue of stacks that are not yet in it.
 
+use crate::arch::untagged;
 use crate::maps::load;
 use crate::work::{Range, Work};
 
@@ -10,7 +11,7 @@ pub extern "C" fn queue_stack(slot: u32, sp: u64) -> u32 {
     let Some(work) = Work::get(slot) else { return 0 };
     let progress = &mut work.progress;
     if let Some(place) = progress.queue.get_mut(load(&progress.queued) as usize).filter(|_| sp != 0) {
-        *place = sp;
+        *place = untagged(sp);
         progress.queued += 1;
     }
     0

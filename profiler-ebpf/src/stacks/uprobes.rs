@@ -1,12 +1,11 @@
 //! Tells the daemon what another tool's uprobes have changed in the sampled thread, so that it can undo that.
 
-use profiler_common::arch::BREAKPOINT;
 use profiler_common::part;
 use profiler_common::uprobes::{Head, MAX_RETURNS, Return};
 
+use crate::arch::follows_breakpoint;
 use crate::kernel::{field, read};
 use crate::maps::setting;
-use crate::memory::read_user;
 use crate::work::Work;
 
 /// Like [`field!`], for [`profiler_common::UprobeOffsets`].
@@ -40,7 +39,7 @@ pub extern "C" fn send_uprobes(slot: u32, utask: u64) -> u32 {
     head.trampoline = uprobe_field!(uprobe_field!(mm, mm_xol_area), xol_area_address);
     head.slot = if uprobe_field!(utask, utask_active) == 0 { 0 } else { uprobe_field!(utask, utask_slot) };
     head.probed = uprobe_field!(utask, utask_probed);
-    head.follows_breakpoint = (read_user(slot, work.sample.registers.pc - 1) as u8 == BREAKPOINT).into();
+    head.follows_breakpoint = follows_breakpoint(slot, &work.sample.registers).into();
 
     let (mut instance, mut length) = (uprobe_field!(utask, utask_returns), size_of::<Head>());
     for entry in returns {

@@ -12,7 +12,6 @@ use super::debug_file::hex;
 use super::headers::{Headers, Segment};
 use super::{Fingerprint, FrameTable, ReadAt};
 
-const PAGE: u64 = 4096;
 /// Where a 64-bit file's header has its entry point.
 const ENTRY_OFFSET: FileOffset = FileOffset(24);
 
@@ -82,7 +81,8 @@ impl Binary {
     /// lld and mold let segments share a page of the file and load it at two addresses, so it matters whether the
     /// mapping is one of code.
     pub fn page_address(&self, offset: FileOffset, is_code: bool) -> Option<ElfAddress> {
-        let first_page = |segment: &Segment| segment.offset.0 / PAGE * PAGE;
+        let page = rustix::param::page_size() as u64;
+        let first_page = |segment: &Segment| segment.offset.0 / page * page;
         let holds = |segment: &&Segment| {
             (first_page(segment)..segment.offset.0.saturating_add(segment.size)).contains(&offset.0)
         };

@@ -3,11 +3,17 @@
 //! A uprobe is a breakpoint. The kernel then has the thread execute the displaced instruction in a slot of the `[uprobes]`
 //! mapping. A uretprobe also replaces the function's return address with that of a trampoline in the same mapping.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
 use bytemuck::try_pod_read_unaligned as read;
 use profiler_common::uprobes::{Head, Return};
 use profiler_model::Sample;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
 
 /// One sample's [`part::UPROBES`](profiler_common::part::UPROBES).
@@ -28,9 +34,6 @@ impl Uprobes {
             (sample.head.registers.pc, sample.head.registers.sp) = place;
             sample.head.code_length = 0;
         }
-        // `longjmp` leaves entries behind. Their words have since been overwritten, or a newer entry restores them first.
-        for entry in &self.returns {
-            sample.stack.replace(entry.stack, self.head.trampoline, entry.address);
-        }
+        arch::restore_returns(self.head.trampoline, &self.returns, sample);
     }
 }

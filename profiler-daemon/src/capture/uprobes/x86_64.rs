@@ -35,6 +35,14 @@ pub fn true_place(head: Head, returns: &[Return], sample: &Sample) -> Option<(u6
     }
 }
 
+/// Puts the true return addresses in place of `trampoline`.
+pub fn restore_returns(trampoline: u64, returns: &[Return], sample: &mut Sample) {
+    // `longjmp` leaves entries behind. Their words have since been overwritten, or a newer entry restores them first.
+    for entry in returns {
+        sample.stack.replace(entry.stack, trampoline, entry.address);
+    }
+}
+
 /// Where a thread is going that has returned into the trampoline, and is `offset` bytes into it.
 fn after_return(returns: &[Return], offset: u64, sample: &Sample) -> Option<(u64, u64)> {
     let sp = sample.head.registers.sp;

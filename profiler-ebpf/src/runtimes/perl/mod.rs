@@ -6,7 +6,7 @@ use profiler_common::interpreter::{NO_POSITION, kind, verdict};
 use profiler_common::perl::{Layout, build, code_kind};
 
 use super::object::{Object, read_word};
-use super::thread_local::thread_pointer;
+use super::thread_local::{glibc_specific, musl_specific};
 use super::walk::frame_loop;
 use crate::arch;
 use crate::maps::load;
@@ -80,8 +80,8 @@ extern "C" fn perl_find_thread(slot: u32) -> u32 {
     let variables = match layout.build {
         build::GLOBALS => address,
         build::MULTIPLICITY => read_user(slot, address),
-        build::GLIBC_THREADS => arch::glibc_specific(slot, thread_pointer(slot), key()),
-        _ => arch::musl_specific(slot, thread_pointer(slot), key()),
+        build::GLIBC_THREADS => glibc_specific(slot, key()),
+        _ => musl_specific(slot, key()),
     };
     if !arch::is_pointer(variables) {
         return walk.end(verdict::UNKNOWN_THREAD);

@@ -82,7 +82,7 @@ extern "C" fn php_try_entry(slot: u32, variable: u64) -> u32 {
     let Some(walk) = Walk::get(slot) else { return 0 };
     let entry = read_user(slot, variable);
     walk.state.next = entry;
-    (is_pointer(entry) && read_user(slot, entry + ENTRY_THREAD) == thread_local::thread_pointer(slot)).into()
+    (is_pointer(entry) && read_user(slot, entry + ENTRY_THREAD) == thread_local::pthread_self(slot)).into()
 }
 
 /// Takes one frame. It returns 0 when the verdict is in.

@@ -41,7 +41,7 @@ pub struct Chain {
 /// How far the search has come.
 #[repr(C)]
 pub struct Search {
-    pub thread_pointer: u64,
+    pub pthread_self: u64,
     /// The live part of the thread's own stack. It is empty while the thread runs on another.
     pub stack_start: u64,
     pub stack_end: u64,

@@ -1,7 +1,7 @@
 //! Finds the sampled thread among the interpreters' thread states.
 //!
-//! A state holds its thread's `pthread_self()`, which is the thread pointer in every C library. So this needs to know
-//! nothing of thread-local storage, and finding a state proves that the interpreter is where it was said to be.
+//! A state holds its thread's `pthread_self()`. So this needs to know nothing of thread-local storage, and
+//! finding a state proves that the interpreter is where it was said to be.
 //!
 //! A thread that has entered subinterpreters has a state in each, with a chain of frames of its own.
 
@@ -11,6 +11,7 @@ use profiler_common::interpreter::verdict;
 use profiler_common::python::{Layout, linkage};
 
 use super::state::{C_FRAME_CURRENT, Chain, Walk};
+use crate::arch::pthread_self;
 use crate::kernel::field;
 use crate::maps::{entry, load};
 use crate::memory::read_user;
@@ -39,8 +40,7 @@ pub extern "C" fn find_thread(slot: u32) -> u32 {
     let (task, search) = (work.task, &mut walk.state.search);
     let start_time: u64 = field!(task, task_start_time);
     let key = task ^ start_time.rotate_left(20) ^ newest.rotate_left(40);
-    (search.thread_pointer, search.has_state, search.found, search.taken) =
-        (field!(task, task_thread_pointer), 0, 0, 0);
+    (search.pthread_self, search.has_state, search.found, search.taken) = (pthread_self(slot, task), 0, 0, 0);
     (search.interpreter, search.has_several) =
         (0, (read_user(slot, newest.wrapping_add(layout.interpreter_next.into())) != 0).into());
     if search.has_several != 0 {
@@ -67,7 +67,7 @@ pub extern "C" fn find_thread(slot: u32) -> u32 {
 extern "C" fn find_own_stack(slot: u32) -> u32 {
     let (Some(walk), Some(work)) = (Walk::get(slot), Work::get(slot)) else { return 0 };
     let (search, sp) = (&mut walk.state.search, work.sample.registers.sp);
-    let ends = [search.thread_pointer, work.sample.task.start_stack];
+    let ends = [search.pthread_self, work.sample.task.start_stack];
     search.stack_start = sp;
     search.stack_end = ends.into_iter().find(|end| end.wrapping_sub(sp) <= STACK_SIZE).unwrap_or(0);
     1
@@ -117,7 +117,7 @@ fn try_state(slot: u32, address: u64) -> u32 {
     let is_own = if search.interpreter != 0 && has_c_frame && search.stack_end != 0 {
         (search.stack_start..search.stack_end).contains(&c_frame)
     } else {
-        object.word(layout.thread_id) == search.thread_pointer
+        object.word(layout.thread_id) == search.pthread_self
     };
     if !is_own {
         return 1;

@@ -1,16 +1,22 @@
 //! An ELF file in which runtimes are being looked for. Most are stripped, so little can be relied on but what the dynamic
 //! linker and the unwinder need.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod functions;
 mod symtab;
 mod thread_locals;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::cell::OnceCell;
 
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
 use profiler_binary::headers::Headers;
 use profiler_binary::{Exports, FrameTable, ReadAt};
 use profiler_model::ElfAddress;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
 
 /// The most bytes of a section that are searched.

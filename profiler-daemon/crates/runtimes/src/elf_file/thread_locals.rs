@@ -1,7 +1,7 @@
 //! Says how a walker finds a file's thread-local variables, which the dynamic linker places.
 
 use object::{LittleEndian, elf};
-use profiler_common::interpreter::{ThreadLocals, tls_model};
+use profiler_common::interpreter::{GLIBC_DTV_STRIDE, ThreadLocals, tls_model};
 use profiler_model::ElfAddress;
 
 use super::{ElfFile, arch, distance};
@@ -13,7 +13,7 @@ impl ElfFile<'_> {
         let locals = ThreadLocals {
             words: segment.memory_size.div_ceil(8).try_into().unwrap_or(u16::MAX),
             model: tls_model::EXECUTABLE,
-            dtv_stride: if self.is_for_glibc() { 16 } else { 8 },
+            dtv_stride: if self.is_for_glibc() { GLIBC_DTV_STRIDE } else { 8 },
             ..ThreadLocals::default()
         };
         if self.is_executable() {

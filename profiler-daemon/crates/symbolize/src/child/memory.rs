@@ -5,8 +5,6 @@ use std::io::{Read, Seek};
 
 use rustix::mm::Advice;
 
-const PAGE: u64 = 4096;
-
 /// The child's own entries in `/proc`, opened before it was confined.
 pub struct Memory {
     statm: Option<File>,
@@ -50,7 +48,8 @@ impl Memory {
         let text = read(self.statm.as_ref());
         let mut pages = text.split(' ').map(|field| field.parse::<u64>().ok());
         let (all, shared) = (pages.nth(1)??, pages.next()??);
-        Some((all.saturating_sub(shared) * PAGE, shared * PAGE))
+        let page = rustix::param::page_size() as u64;
+        Some((all.saturating_sub(shared) * page, shared * page))
     }
 }
 

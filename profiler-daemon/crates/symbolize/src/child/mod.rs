@@ -1,5 +1,7 @@
 //! The child process. It can't open a file or reach anything but the daemon, whose requests bring the descriptors.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod debug_info_cache;
 mod dwarf;
 mod dwz;
@@ -17,6 +19,7 @@ mod split;
 mod symbols;
 mod table;
 mod vdso;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::io;
@@ -25,7 +28,10 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use super::protocol::{self, Handshake, Request};
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
 use debug_info_cache::DebugInfoCache;
+#[cfg(target_arch = "x86_64")]
 use x86_64 as arch;
 
 /// The hidden subcommand `profilerd symbolizer`. It serves the socket on its standard input until that closes.

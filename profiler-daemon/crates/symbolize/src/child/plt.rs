@@ -4,10 +4,10 @@
 use object::LittleEndian as Le;
 use object::elf::{self, Rela64};
 use profiler_binary::ReadAt;
-use profiler_binary::headers::{Headers, Section};
+use profiler_binary::headers::{Headers, Section, read_bytes};
 use profiler_model::{ElfAddress, FileOffset};
 
-use super::arch::{IFUNC_RELOCATION, PLT_BLOCK, SYMBOL_RELOCATIONS, got_slot};
+use super::arch::{IFUNC_RELOCATION, SYMBOL_RELOCATIONS, around_stub, got_slot};
 use super::table::{Table, for_each_record};
 
 #[derive(Clone, Copy)]
@@ -52,11 +52,10 @@ fn section_of(headers: &Headers, address: ElfAddress) -> Option<&Section> {
 }
 
 fn slot_of(file: &(impl ReadAt + ?Sized), section: &Section, address: ElfAddress) -> Option<u64> {
-    let within = address.0.wrapping_sub(section.address.0) / PLT_BLOCK * PLT_BLOCK;
-    let mut block = [0; PLT_BLOCK as usize];
-    let block = block.get_mut(..section.size.checked_sub(within)?.min(PLT_BLOCK) as usize)?;
-    file.read_at(FileOffset(section.offset.0.checked_add(within)?), block).ok()?;
-    got_slot(block, section.address.0.wrapping_add(within), address.0)
+    let around = around_stub(address.0.wrapping_sub(section.address.0));
+    let length = around.end.min(section.size).checked_sub(around.start)?;
+    let block = read_bytes(file, FileOffset(section.offset.0.checked_add(around.start)?), length, length).ok()?;
+    got_slot(&block, section.address.0.wrapping_add(around.start), address.0)
 }
 
 fn read_slots(file: &(impl ReadAt + ?Sized), headers: &Headers) -> Vec<(u64, Target)> {

@@ -98,10 +98,13 @@ impl Symbols {
             headers.sections.get(usize::from(index)).is_some_and(|it| it.flags & u64::from(elf::SHF_EXECINSTR) != 0)
         };
         table.for_each(file, |symbol| {
+            // Arm's `$x` and `$d` only mark where instructions and data begin.
+            let is_mapping_symbol =
+                || !symbol.is_global && table.name(file, symbol.name).is_some_and(|name| name.starts_with('$'));
             let is_function = match symbol.kind {
                 elf::STT_FUNC | elf::STT_GNU_IFUNC => symbol.section != elf::SHN_UNDEF,
                 // Assembly often leaves the type out.
-                elf::STT_NOTYPE => is_code(symbol.section),
+                elf::STT_NOTYPE => is_code(symbol.section) && !is_mapping_symbol(),
                 _ => false,
             };
             if is_function && symbol.name != 0 {

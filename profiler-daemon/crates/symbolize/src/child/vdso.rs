@@ -6,7 +6,7 @@ use profiler_binary::ReadAt;
 use profiler_binary::headers::{Headers, read_bytes};
 use profiler_model::ElfAddress;
 
-use super::arch::branch_targets;
+use super::arch::{VDSO_PREFIX, branch_targets};
 use super::functions;
 use super::table::Table;
 
@@ -23,8 +23,8 @@ impl EntryPoints {
         let Some(table) = Table::dynamic(file, headers) else { return Self::default() };
         let (mut entries, mut bodies) = (Vec::new(), Vec::new());
         table.for_each(file, |symbol| {
-            // Each has a second name, which is that of the libc function that calls it.
-            let Some(name) = table.name(file, symbol.name).filter(|name| name.starts_with("__vdso_")) else { return };
+            // Each may have a second name, which is that of the libc function that calls it.
+            let Some(name) = table.name(file, symbol.name).filter(|name| name.starts_with(VDSO_PREFIX)) else { return };
             let entry = symbol.address..symbol.address.saturating_add(symbol.size);
             bodies.extend(body_of(file, headers, &entry).map(|body| (body, name.clone())));
             entries.push((entry, name));

@@ -1,16 +1,25 @@
 //! What the symbolizer knows of x86-64: the instructions of PLT stubs and vDSO entry points, and the system call ABI.
 
 use std::ffi::{c_char, c_int};
+use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use object::elf;
 
 /// An aligned block of this size holds one PLT stub, or two short ones.
-pub const PLT_BLOCK: u64 = 16;
+const PLT_BLOCK: u64 = 16;
 /// The relocations that fill a GOT slot with a symbol's address.
 pub const SYMBOL_RELOCATIONS: [u32; 2] = [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT];
 /// The relocation that fills one with the result of an IFUNC resolver.
 pub const IFUNC_RELOCATION: u32 = elf::R_X86_64_IRELATIVE;
+/// The start of the names of the vDSO's entry points.
+pub const VDSO_PREFIX: &str = "__vdso_";
+
+/// The part of a PLT that holds all of the stub at this offset in it.
+pub fn around_stub(offset: u64) -> Range<u64> {
+    let start = offset / PLT_BLOCK * PLT_BLOCK;
+    start..start.saturating_add(PLT_BLOCK)
+}
 
 /// The GOT slot through which the stub at `address` jumps. `block` is the code at `start`.
 pub fn got_slot(block: &[u8], start: u64, address: u64) -> Option<u64> {

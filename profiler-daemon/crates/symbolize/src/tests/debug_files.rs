@@ -101,7 +101,7 @@ fn a_containers_debug_file_names_only_that_containers_binary() {
 
 #[test]
 fn a_file_that_claims_libcs_build_id_neither_takes_nor_gives_names() {
-    let libc = "/lib/x86_64-linux-gnu/libc.so.6";
+    let libc = &libc_path();
     let scratch = Scratch::after(&format!(
         "gcc -O2 -g -Wl,--build-id=0x$(readelf -n {libc} | sed -n 's/.*Build ID: //p') $SOURCE -o whole
          strip -g whole -o app"

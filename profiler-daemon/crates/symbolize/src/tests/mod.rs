@@ -128,3 +128,7 @@ fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(20));
     }
 }
+
+fn libc_path() -> String {
+    format!("/lib/{}-linux-gnu/libc.so.6", std::env::consts::ARCH)
+}

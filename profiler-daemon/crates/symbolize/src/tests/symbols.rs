@@ -77,14 +77,14 @@ fn plt_stubs_of_every_linker_are_named_for_their_targets() {
 
 #[test]
 fn a_stub_for_a_function_chosen_at_load_time_has_the_public_name() {
-    let libc = Scratch::after("").open("/lib/x86_64-linux-gnu/libc.so.6");
+    let libc = Scratch::after("").open(&libc_path());
     assert!(functions(&libc, section(&libc, ".plt")).contains("strlen@plt"));
 }
 
 #[test]
 fn libc_functions_have_the_names_that_programs_call() {
     let scratch = Scratch::after("");
-    let path = "/lib/x86_64-linux-gnu/libc.so.6";
+    let path = &libc_path();
     let mut symbolizer = Symbolizer::new(Options::default());
     for name in ["abort", "raise", "read", "malloc", "free", "__libc_start_main"] {
         let start = scratch.function(&format!("-D {path}"), &format!("{name}@@")).start;
@@ -118,6 +118,6 @@ fn the_code_behind_a_vdso_entry_has_its_name() {
     let vdso = open(&scratch.path("vdso"), "[vdso]", Path::new("/"));
     let addresses: Vec<_> = section(&vdso, ".text").map(ElfAddress).collect();
     let locations = Symbolizer::new(Options::default()).name_file(&vdso, &addresses).locations;
-    let bytes = locations.iter().filter(|it| &*it.lines[0].function == "__vdso_clock_gettime").count();
+    let bytes = locations.iter().filter(|it| it.lines[0].function.ends_with("_clock_gettime")).count();
     assert!(bytes > 32, "only {bytes} bytes, which is no more than a jump");
 }

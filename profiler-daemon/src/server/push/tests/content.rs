@@ -81,13 +81,16 @@ fn a_series_has_the_labels_that_its_samples_share_and_they_have_the_rest() {
 
 #[test]
 fn a_resource_has_opentelemetrys_names() {
+    let arch = std::env::consts::ARCH.replace("x86_64", "amd64").replace("aarch64", "arm64");
     let profiles = profiles(Protocol::Otlp, vec![seen(&in_pod(7, "web-a"), "main", 1)]);
     assert_eq!(
         text(&profiles[0].labels),
-        "container.id=c0ffee host.arch=amd64 host.name=node-1 k8s.container.name=app k8s.deployment.name=web \
+        format!(
+            "container.id=c0ffee host.arch={arch} host.name=node-1 k8s.container.name=app k8s.deployment.name=web \
          k8s.namespace.name=shop k8s.node.name=node-1 k8s.pod.name=web-a k8s.pod.uid=uid os.type=linux \
          process.executable.name=node process.executable.path=/usr/bin/node process.pid=7 process.title=node \
          service.name=web"
+        )
     );
     assert_eq!(text(&profiles[0].samples[0].0), "thread.name=node");
 }
