@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{DEPLOY, Daemon, PROFILERD, Sandbox, wait_for, wait_until};
+use crate::support::{DEPLOY, Daemon, PROFILERD, Sandbox, arch, wait_for, wait_until};
 
 /// The unit's capabilities, without `CAP_`.
 pub fn granted() -> Vec<String> {
@@ -57,16 +57,18 @@ fn together_they_name_everything_and_each_is_needed() {
     // Through the loader, `deleted` is mapped as a library is, and /proc/PID/exe does not lead to it.
     let targets = [
         start(&["./private"]),
-        start(&["/lib64/ld-linux-x86-64.so.2", "./deleted"]),
+        start(&[arch::LOADER, "./deleted"]),
         start(&["dd", "if=/dev/zero", "of=/dev/null", "bs=1M"]),
     ];
     let maps = format!("/proc/{}/maps", targets[1].outer_pid());
     wait_until("the program to be mapped", || fs::read_to_string(&maps).unwrap().contains("/deleted"));
     fs::remove_file(sandbox.path("deleted")).unwrap();
 
+    // A process's name has at most 15 bytes.
+    let loader = &arch::LOADER.rsplit('/').next().unwrap()[..15];
     // Whether another user's private program, a deleted library and the kernel have their names.
     let named_without = |removed: &str| {
-        let probes = [("private", "middle"), ("ld-linux-x86-64", "middle"), ("dd", "vfs_read")];
+        let probes = [("private", "middle"), (loader, "middle"), ("dd", "vfs_read")];
         let flags = ["run", "--listen=127.0.0.1:0", "--data-dir", &format!("without-{removed}")];
         let daemon = Daemon::ready(sandbox.spawn(profilerd_without(&sandbox, removed).args(flags)));
         let stacks = wait_for("samples of every target", || {

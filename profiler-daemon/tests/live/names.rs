@@ -1,6 +1,6 @@
 //! Frames get their names from wherever those are kept.
 
-use crate::support::{Folded, PROFILERD, Sandbox, wait_until};
+use crate::support::{Folded, PROFILERD, Sandbox, arch, wait_until};
 
 const CHAIN: [&str; 5] = ["main", "outer", "first_inlined_[i]", "second_inlined_[i]", "leaf"];
 const BUILD: &str = "gcc -O2 -g $PROGRAMS/names/inlined.c";
@@ -131,7 +131,9 @@ fn code_without_symbols_of_its_own_is_named() {
     sandbox.compile("names/stubs.c", &["-fno-builtin"]);
     let stacks = sandbox.record(&[], &["sh", "-c", "./stubs plt 1; ./stubs vdso 0.3; ./stubs kernel 0.3"]).stacks;
     assert!(stacks.filter(|stack| stack.has(&["through_plt", "labs@plt"])).samples() > 0, "{stacks:?}");
-    stacks.expect_with("through_vdso").assert_share(0.3, |stack| stack.has(&["clock_gettime", "__vdso_clock_gettime"]));
+    stacks
+        .expect_with("through_vdso")
+        .assert_share(0.3, |stack| stack.has(&["clock_gettime", arch::VDSO_CLOCK_GETTIME]));
     stacks
         .expect_with("through_kernel")
         .assert_share(0.8, |it| it.has(&["through_kernel", "read"]) && it.has(&["vfs_read_[k]"]));

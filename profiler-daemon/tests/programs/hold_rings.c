@@ -11,7 +11,7 @@ static void *ring(long pages) {
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE, .size = sizeof attributes, .config = PERF_COUNT_SW_DUMMY};
     int event = syscall(SYS_perf_event_open, &attributes, 0, -1, -1, 0);
     if (event < 0) abort();
-    void *map = mmap(NULL, (pages + 1) * 4096, PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
+    void *map = mmap(NULL, (pages + 1) * getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, event, 0);
     close(event);
     return map;
 }
@@ -22,7 +22,7 @@ int main(int argc, char **argv) {
     for (long i = 0; i < spared; i++) heads[i] = ring(0);
     for (long pages = 64; pages; pages /= 2)
         while (ring(pages) != MAP_FAILED);
-    for (long i = 0; i < spared; i++) munmap(heads[i], 4096);
+    for (long i = 0; i < spared; i++) munmap(heads[i], getpagesize());
     puts("ready");
     fflush(stdout);
     pause();

@@ -1,8 +1,9 @@
 //! The unit, the Debian package and the tarball. `guest::service` installs and runs them.
 
+use std::env::consts::ARCH;
 use std::fs;
 
-use crate::support::{DEPLOY, PACKAGES, PROFILERD, Sandbox};
+use crate::support::{DEPLOY, PACKAGES, PROFILERD, Sandbox, arch};
 
 #[test]
 fn systemd_rates_the_units_exposure_under_4() {
@@ -12,10 +13,10 @@ fn systemd_rates_the_units_exposure_under_4() {
 #[test]
 fn the_package_and_the_tarball_hold_the_same_working_files() {
     let sandbox = Sandbox::new();
-    let version = env!("CARGO_PKG_VERSION");
+    let (version, debian) = (env!("CARGO_PKG_VERSION"), arch::DEBIAN);
     sandbox.shell(&format!(
-        "dpkg-deb --extract {PACKAGES}/profilerd_{version}_amd64.deb deb
-         tar -xzf {PACKAGES}/profilerd-{version}-x86_64-linux.tar.gz
+        "dpkg-deb --extract {PACKAGES}/profilerd_{version}_{debian}.deb deb
+         tar -xzf {PACKAGES}/profilerd-{version}-{ARCH}-linux.tar.gz
          diff -r deb profilerd-{version}
          test -s deb/etc/profilerd/profilerd.toml
          cd deb/usr

@@ -1,7 +1,7 @@
 //! The Debian package under systemd, by the steps of docs/systemd.md.
 
 use super::{Diagnosis, StockDebian, attempt, host};
-use crate::support::{Folded, PACKAGES, PROGRAMS, wait_for, wait_until};
+use crate::support::{Folded, PACKAGES, PROGRAMS, arch, wait_for, wait_until};
 
 const URL: &str = "http://127.0.0.1:7460";
 const CHAIN: [&str; 4] = ["main", "outer", "middle", "leaf"];
@@ -77,7 +77,7 @@ fn it_profiles_other_users_services() {
     host("systemctl stop shop; systemd-run --unit=brief --uid=shop sh -c 'while :; do /tmp/brief 0.05; done'");
     wait_for_stacks("unit=brief.service").of("brief").assert_share(0.95, |stack| !stack.is_truncated());
     host("systemctl stop brief");
-    assert!(stacks_of("").with("do_syscall_64").samples() > 0, "kernel frames have no names");
+    assert!(stacks_of("").with(arch::SYSTEM_CALL).samples() > 0, "kernel frames have no names");
 }
 
 fn only_trusted_users_read_profiles() {

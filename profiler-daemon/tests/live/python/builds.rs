@@ -1,15 +1,15 @@
 //! The places in which an interpreter can be.
 
+use std::env::consts::ARCH;
+
 use super::{DEBIAN, embed, once_detected, script};
-use crate::support::{Sandbox, tool};
+use crate::support::{Sandbox, arch, tool};
 
 const CALLBACK: &str = "
 import host
 def inner(): sum(range(100_000))
 def outer(): host.call(inner)
 while True: outer()";
-
-const ARCHIVE: &str = "/usr/lib/python3.11/config-3.11-x86_64-linux-gnu/libpython3.11.a";
 
 #[test]
 fn a_program_that_loads_the_library_keeps_its_own_frames() {
@@ -23,7 +23,8 @@ fn a_program_that_loads_the_library_keeps_its_own_frames() {
 #[test]
 fn a_static_program_needs_no_symbol() {
     let sandbox = Sandbox::new();
-    let program = embed(&sandbox, &["-static", "-s", ARCHIVE, "-lexpat", "-lz", "-lm"]);
+    let archive = format!("/usr/lib/python3.11/config-3.11-{ARCH}-linux-gnu/libpython3.11.a");
+    let program = embed(&sandbox, &["-static", "-s", &archive, "-lexpat", "-lz", "-lm"]);
     let daemon = sandbox.daemon(&[]);
     let _running = sandbox.spawn(sandbox.command(&program).arg(CALLBACK));
     once_detected(&daemon, "comm=embed", "inner").expect_with("inner").assert_share(0.99, |stack| {
@@ -61,16 +62,21 @@ fn the_interpreters_own_jit_has_python_frames_and_asks_for_no_map() {
     }
 }
 
-/// Calls a loop that it has written into memory: `mov $30000000, %ecx; 1: dec %ecx; jnz 1b; ret`.
+/// Calls the machine code in the file `loop`, from memory. Where caches need it, the kernel cleans them in `mprotect`.
 const FOREIGN_JIT: &str = "
 import ctypes, mmap, time
-code = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
-code.write(bytes.fromhex('b980c3c901ffc975fcc3'))
-while time.process_time() < 0.3: ctypes.CFUNCTYPE(None)(ctypes.addressof(ctypes.c_char.from_buffer(code)))()";
+code = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE)
+code.write(open('loop', 'rb').read())
+address = ctypes.addressof(ctypes.c_char.from_buffer(code))
+ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_EXEC)
+end = time.process_time() + 0.3
+while time.process_time() < end: ctypes.CFUNCTYPE(None)(address)()";
 
 #[test]
 fn another_jit_in_the_process_still_gets_its_hint() {
-    let recording = Sandbox::new().record(&[], &[DEBIAN, "-c", FOREIGN_JIT]);
+    let sandbox = Sandbox::new();
+    sandbox.write("loop", arch::LONG_LOOP);
+    let recording = sandbox.record(&[], &[DEBIAN, "-c", FOREIGN_JIT]);
     assert!(recording.stderr.contains("generated code has no names"), "{}", recording.stderr);
 }
 

@@ -1,7 +1,7 @@
 //! Frames that are hard to unwind, and every way to link a program.
 
 use super::{assert_whole, build, build_chain, is_whole};
-use crate::support::{Folded, Sandbox};
+use crate::support::{Folded, Sandbox, arch};
 
 fn record(arguments: &[&str], flags: &[&str]) -> Folded {
     let sandbox = Sandbox::new();
@@ -20,9 +20,9 @@ fn a_program_unwinds_however_it_was_linked() {
         ("aligned", &["-Wl,-z,max-page-size=0x200000,-z,noseparate-code"]),
         ("two_segments", &far),
         ("no_header", &["-static"]),
-        ("debug_frame", &["-fno-asynchronous-unwind-tables", "-gz"]),
-        ("pointers", &["-g0", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"]),
-        ("nothing", &["-g0", "-fno-asynchronous-unwind-tables"]),
+        ("debug_frame", &["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-gz"]),
+        ("pointers", &["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-omit-frame-pointer"]),
+        ("nothing", &["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]),
     ];
     let script = ways.map(|(name, flags)| build_chain(&sandbox, name, flags) + " 100").join(";");
     let stacks = sandbox.record(&[], &["sh", "-c", &script]).stacks;
@@ -106,7 +106,7 @@ fn an_interrupted_address_is_not_taken_for_a_return_address() {
 
 #[test]
 fn a_missing_odd_or_wrong_table_loses_no_frame() {
-    for function in ["scratches_rbp", "odd_table", "wrong_table"] {
+    for function in ["scratches_fp", "odd_table", "wrong_table"] {
         assert_whole(&record(&[function], &["-fno-omit-frame-pointer"]), &["main", function, "leaf"]);
     }
 }
@@ -128,4 +128,22 @@ fn dead_frames_in_reserved_stack_are_never_shown() {
 fn a_stack_with_no_way_to_its_root_is_marked() {
     let stacks = record(&["forgetful"], &[]).expect_with("leaf");
     stacks.assert_share(1.0, |stack| stack.is_truncated() && stack.frames[1..3] == ["forgetful", "leaf"]);
+}
+
+#[test]
+fn a_32_bit_program_gets_its_marker() {
+    let (machine, flags, code) = arch::ENDLESS_32_BIT;
+    let (base, code_at) = (0x10_0000, 84);
+    // `Elf32_Ehdr`, one `PT_LOAD` of the whole file, and the code. Fields of 16 bits go two to a word.
+    let header =
+        [0x464c_457f, 0x01_0101, 0, 0, machine << 16 | 2, 1, base + code_at, 52, 0, flags, 32 << 16 | 52, 1, 0];
+    let segment = [1, 0, base, base, code_at + 4, code_at + 4, 5, 0x1_0000];
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "old",
+        [&header[..], &segment, &[code]].concat().into_iter().flat_map(u32::to_le_bytes).collect::<Vec<_>>(),
+    );
+    let stacks = sandbox.record(&[], &["sh", "-c", "chmod +x old; ulimit -t 1; ./old"]).stacks.of("old");
+    stacks
+        .assert_share(0.95, |stack| stack.frames[0] == "[truncated: 32-bit]" && stack.frames[1].starts_with("old+0x"));
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rustix::process::Signal;
 
 use super::{assert_whole, build, build_chain, is_whole};
-use crate::support::{Cgroups, Daemon, Sandbox, wait_for, wait_until};
+use crate::support::{Cgroups, Daemon, Sandbox, arch, wait_for, wait_until};
 
 #[test]
 fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
@@ -87,8 +87,8 @@ fn stacks_whose_ids_collide_keep_their_own_frames() {
     assert!(stacks.0.len() > 512 || crate::support::in_guest(), "only {} distinct stacks", stacks.0.len());
     let turns = |frames: &[String]| frames.iter().filter(|frame| matches!(frame.as_str(), "zero" | "one")).count();
     stacks.assert_share(0.99, |stack| is_whole(stack, &["main", "branches", "one"]) && turns(&stack.frames) == 17);
-    assert!(stacks.with("do_syscall_64").samples() > 0);
-    assert_eq!(stacks.with("__x64_sys_clock_gettime").samples(), 0);
+    assert!(stacks.with(arch::SYSTEM_CALL).samples() > 0);
+    assert_eq!(stacks.with(&format!("{}clock_gettime", arch::SYSTEM_CALL_PREFIX)).samples(), 0);
 }
 
 #[test]

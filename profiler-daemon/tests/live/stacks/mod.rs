@@ -1,5 +1,7 @@
 //! Stacks of real programs whose true call chains are known.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod crashes;
 mod depth;
 mod fibers;

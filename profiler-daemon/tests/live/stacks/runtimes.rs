@@ -1,6 +1,6 @@
 //! Go.
 
-use crate::support::{PROGRAMS, Sandbox, tool};
+use crate::support::{PROGRAMS, Sandbox, arch, tool};
 
 /// Asserts on the stacks that have the last part, and that the others are not damaged.
 #[track_caller]
@@ -18,7 +18,7 @@ fn go_stacks_cross_the_system_stack_signal_handlers_and_c() {
     let sandbox = Sandbox::new();
     sandbox.shell(&format!("go build -o app {PROGRAMS}/stacks/switching.go"));
     assert_through(&sandbox, "./app allocate", 0.97, &["runtime.main", "main.allocate", "runtime.mallocgc"]);
-    assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", "__restore_rt"]);
+    assert_through(&sandbox, "./app signal", 0.97, &["main.main", "main.signalSelf", arch::SIGNAL_RETURN]);
     assert_through(&sandbox, "./app c", 0.99, &["runtime.main", "main.useC", "burn_in_c", "c_leaf"]);
     assert_through(&sandbox, "./app grow", 0.9, &["main.grow", "runtime.morestack", "runtime.copystack"]);
     assert_through(&sandbox, "./app callback", 0.5, &["main.throughC", "call_go", "main.callBack"]);

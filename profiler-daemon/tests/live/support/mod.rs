@@ -10,6 +10,7 @@
 //! daemon.wait_for_stacks("comm=spin", "leaf").assert_chain(&["middle", "leaf"]);
 //! ```
 
+pub mod arch;
 mod cgroup;
 mod daemon;
 mod folded;

@@ -1,6 +1,6 @@
 //! Recorded times, against what the program itself measured.
 
-use crate::support::{Folded, PROFILERD, Sandbox};
+use crate::support::{Folded, PROFILERD, Sandbox, arch};
 
 /// What the program measured of one function, in microseconds, summed over its threads.
 struct Measured {
@@ -37,7 +37,7 @@ fn ten_thousand_short_waits_and_one_stall_both_have_their_true_size_and_state() 
     stacks.assert_share(1.0, |stack| stack.frames.last().is_some_and(is_state));
     for (function, state) in [("stall", "[sleeping]"), ("held_up", "[uninterruptible]")] {
         let (own, measured) = (stacks.expect_with(function).with(state), measured(function));
-        own.assert_share(1.0, |stack| stack.runs_through(&["_start", "main", function, "do_syscall_64_[k]"]));
+        own.assert_share(1.0, |stack| stack.runs_through(&["_start", "main", function, arch::SYSTEM_CALL]));
         assert_within(1.0, &own, measured.wall - measured.runnable - measured.running);
     }
     // The scheduler counts a part of each wake-up as the thread's own, so the truth lies between two figures.

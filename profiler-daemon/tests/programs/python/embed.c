@@ -4,6 +4,8 @@
 #include <internal/pycore_frame.h>
 #include <sys/mman.h>
 
+#include "../stacks/arch.h"
+
 static volatile unsigned long sink;
 
 __attribute__((noipa)) static void host_spin(void) {
@@ -38,13 +40,7 @@ static PyObject *host_damage(PyObject *module, PyObject *way) {
 
 /* Spins in a frame that no unwinder can leave, since its return address and its callers' frames are hidden. */
 static PyObject *host_hide(PyObject *module, PyObject *unused) {
-    __asm__ volatile("mov %%rsp, %%rdx\n"
-                     "xor %%esp, %%esp\n"
-                     "inc %%esp\n"
-                     "mov $20000000, %%ecx\n"
-                     "1: dec %%ecx\n"
-                     "jnz 1b\n"
-                     "mov %%rdx, %%rsp" ::: "rcx", "rdx", "cc");
+    SPIN_WITHOUT_STACK();
     Py_RETURN_NONE;
 }
 
@@ -53,7 +49,7 @@ static PyObject *host_conceal(PyObject *module, PyObject *unused) {
     PyThreadState *thread = PyThreadState_Get();
     _PyInterpreterFrame *frame = thread->cframe->current_frame;
     void *parts[] = {thread, thread->interp, frame, frame->f_code, frame->f_code->co_qualname};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) mprotect(_Py_ALIGN_DOWN(parts[i], 4096), 4096, PROT_NONE);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(parts); i++) mprotect(_Py_ALIGN_DOWN(parts[i], PAGE), PAGE, PROT_NONE);
     for (volatile long turn = 0;; turn++) {}
 }
 

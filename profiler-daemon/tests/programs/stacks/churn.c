@@ -2,6 +2,7 @@
 #include "known.h"
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/param.h>
 
 #define THREADS 5000
 
@@ -37,9 +38,6 @@ FRAME void use_library(long i) {
     dlclose(library);
 }
 
-// sub $24, %rsp; call *%rdi; add $24, %rsp; ret
-static const unsigned char CODE[] = {0x48, 0x83, 0xec, 0x18, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x18, 0xc3};
-
 // Bodies take turns in a code cache of a fixed size, as in a real runtime, and each has a new name.
 FRAME void generate_code(long i) {
     static char *cache;
@@ -48,13 +46,13 @@ FRAME void generate_code(long i) {
         char path[64];
         sprintf(path, "/tmp/perf-%d.map", getpid());
         map = fopen(path, "w");
-        cache = mmap(NULL, 256 * 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        cache = mmap(NULL, 256 * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     }
-    char *page = cache + i % 256 * 4096;
-    mprotect(page, 4096, PROT_READ | PROT_WRITE);
-    memcpy(page, CODE, sizeof CODE);
-    mprotect(page, 4096, PROT_READ | PROT_EXEC);
-    fprintf(map, "%p %zx body%ld\n", page, sizeof CODE, i);
+    char *page = cache + i % 256 * PAGE;
+    mprotect(page, PAGE, PROT_READ | PROT_WRITE);
+    place_code(page, CALLS_ARGUMENT, sizeof CALLS_ARGUMENT);
+    mprotect(page, PAGE, PROT_READ | PROT_EXEC);
+    fprintf(map, "%p %zx body%ld\n", page, sizeof CALLS_ARGUMENT, i);
     fflush(map);
     ((void (*)(void (*)(void)))page)(leaf);
     KEEP();
@@ -76,7 +74,7 @@ FRAME void *sleeper(void *unused) {
 static void start_thread_at(long index) {
     pthread_attr_t small;
     pthread_attr_init(&small);
-    pthread_attr_setstacksize(&small, 64 * 1024);
+    pthread_attr_setstacksize(&small, MAX(64 * 1024, PTHREAD_STACK_MIN));
     if (pthread_create(&threads[index], &small, sleeper, NULL)) abort();
 }
 

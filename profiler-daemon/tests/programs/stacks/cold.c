@@ -2,7 +2,8 @@
 #include "known.h"
 #include <pthread.h>
 
-#define HUGE_PAGE (2L << 20)
+// What one page of page-table entries maps.
+#define HUGE_PAGE (PAGE / 8 * PAGE)
 // Each stack ends this far into a huge page, and its inner frames lie in the one before.
 #define OUTER_PART (48L << 10)
 

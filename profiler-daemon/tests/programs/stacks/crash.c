@@ -8,13 +8,14 @@ static volatile int nought;
 static sigjmp_buf recovery;
 
 FRAME void fault(void) { *nowhere = 1; }
-FRAME void divide(void) { nought = 7 / nought; }
+// On arm64 the quotient is 0, and nothing traps.
+FRAME void divide(void) { nought = 7 / nought; raise(SIGFPE); KEEP(); }
 FRAME void jump(void) { ((void (*)(void))0x8007b3f0)(); KEEP(); }
 FRAME void jump_to_heap(void) { ((void (*)(void))malloc(16))(); KEEP(); }
-static char *page(int access) { return mmap(NULL, 4096, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+static char *page(int access) { return mmap(NULL, PAGE, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
 FRAME void write_read_only(void) { *page(PROT_READ) = 1; }
-FRAME void use_unmapped(void) { volatile char *gone = page(PROT_WRITE); munmap((void *)gone, 4096); *gone = 1; }
-FRAME void run_bad_code(void) { ((void (*)(void))memcpy(page(PROT_WRITE | PROT_EXEC), "\x0f\x0b", 2))(); KEEP(); }
+FRAME void use_unmapped(void) { volatile char *gone = page(PROT_WRITE); munmap((void *)gone, PAGE); *gone = 1; }
+FRAME void run_bad_code(void) { ((void (*)(void))place_code(page(PROT_WRITE | PROT_EXEC), IS_ILLEGAL, sizeof IS_ILLEGAL))(); KEEP(); }
 FRAME void give_up(void) { abort(); }
 FRAME void pong(void);
 FRAME void ping(void) { volatile char pad[256]; pad[0] = 1; pong(); pad[1] = pad[0]; }

@@ -2,16 +2,12 @@
 #include "known.h"
 #include <pthread.h>
 
-#define FUNCTION(name, body) \
-    __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": " body "; .size " #name ", .-" #name);
-
 FRAME void leaf(void) { for (volatile long i = 0; i < 100000; i++); }
 
-// As in Boost.Context: no link to the creator, and an address on top of the stack that no call has pushed.
+// As in Boost.Context: no link to the creator, and a return address that no call has made.
 void switch_fiber(void **from, void *to), fiber_end(void);
-FUNCTION(switch_fiber, "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15; mov %rsp, (%rdi);"
-         "mov %rsi, %rsp; pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret; .fill 8, 1, 0x90")
-FUNCTION(fiber_end, "jmp fiber_end")
+FUNCTION(switch_fiber, SWITCH_FIBER)
+FUNCTION(fiber_end, FIBER_END)
 
 enum { FIBERS = 16, SMALL = 8 << 10, THREAD_STACK = 128 << 10 };
 static void *scheduler, *fibers[FIBERS];
@@ -24,7 +20,7 @@ FRAME void *take_turns(void *memory) {
         void **top = (void **)((char *)memory + (i + 1) * SMALL);
         top[-1] = fiber_end;
         top[-2] = task;
-        fibers[i] = top - 8;
+        fibers[i] = top - FIBER_WORDS;
     }
     for (;; running = (running + 1) % FIBERS) switch_fiber(&scheduler, fibers[running]);
 }
@@ -43,11 +39,8 @@ FRAME void in_array(void) { _Alignas(16) char memory[FIBERS * SMALL]; take_turns
 
 // These call a function on another stack. Their tables find the way back in a register, or on that stack.
 void by_register(long, void (*)(long), char *top), by_memory(long, void (*)(long), char *top);
-#define ENTER ".cfi_startproc; push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16; mov %rsp, %rbx; .cfi_def_cfa_register rbx;"
-#define LEAVE ".cfi_def_cfa rsp, 16; pop %rbx; .cfi_def_cfa_offset 8; ret; .cfi_endproc"
-FUNCTION(by_register, ENTER "mov %rdx, %rsp; call *%rsi; mov %rbx, %rsp;" LEAVE)
-FUNCTION(by_memory, ENTER "lea -16(%rdx), %rsp; mov %rbx, (%rsp); .cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x23, 16;"
-         "xor %ebx, %ebx; call *%rsi; mov (%rsp), %rsp;" LEAVE)
+FUNCTION(by_register, BY_REGISTER)
+FUNCTION(by_memory, BY_MEMORY)
 
 // No stack is used twice in a thousand turns.
 enum { LARGE = 1 << 20, STACKS = 8000 };

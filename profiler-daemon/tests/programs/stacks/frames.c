@@ -43,39 +43,35 @@ FRAME void interrupted(int flags) {
     KEEP();
 }
 
-#define FUNCTION(name, body) \
-    void name(void); __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": " body "; .size " #name ", .-" #name);
+void faults_at_once(void), scratches_fp(void), odd_table(void), wrong_table(void), inscrutable(void), reserves(void),
+    reserves_blindly(void), forgetful(void);
 
 // The byte before `faults_at_once` is in a function with another frame, so treating its address as a return address fails.
-FUNCTION(neighbour, ".cfi_startproc; sub $72, %rsp; .cfi_adjust_cfa_offset 72; call abort@plt; .cfi_endproc")
-FUNCTION(faults_at_once, ".cfi_startproc; ud2; .cfi_endproc")
+FUNCTION(neighbour, NEIGHBOUR)
+FUNCTION(faults_at_once, ".cfi_startproc;" ILLEGAL "; .cfi_endproc")
 FRAME void last_handler(int signal) { leaf(); _exit(0); }
 
-// No table. rbp points at a frame further out, so a walk of frame pointers would pass over the caller.
-FUNCTION(scratches_rbp, "push %rbp; lea 64(%rsp), %rbp; call leaf; pop %rbp; ret")
+// No table. The frame pointer is that of a frame further out, so a walk of them would pass over the caller.
+FUNCTION(scratches_fp, SCRATCHES_FP)
 // A table with an opcode that nobody knows, and one that is simply wrong.
-FUNCTION(odd_table, ".cfi_startproc; sub $24, %rsp; .cfi_escape 0x3e; call leaf; add $24, %rsp; ret; .cfi_endproc")
-FUNCTION(wrong_table, ".cfi_startproc; push $0; push $0; push $0; call leaf; add $24, %rsp; ret; .cfi_endproc")
+FUNCTION(odd_table, ODD_TABLE)
+FUNCTION(wrong_table, WRONG_TABLE)
 // No table, a frame of a size that only it knows, and no return.
-FUNCTION(inscrutable, "lea 1f(%rip), %rax; push $0; jmp *%rax; 1: call leaf; xor %edi, %edi; call _exit@plt; ud2")
+FUNCTION(inscrutable, INSCRUTABLE)
 // Threaded code. No table, 200 bytes that stay as they were, and jumps through pointers, of which one may be opaque.
-#define RESERVES(name, hide) FUNCTION(name, "push %rbx; sub $200, %rsp; lea 2f(%rip), %rbx; lea 1f(%rip), %rax;" hide \
-    "jmp *%rax; 2: add $200, %rsp; pop %rbx; ret; 1: push %rax; call leaf; pop %rax; jmp *%rbx")
 __asm__(".text; .p2align 4");
-RESERVES(reserves, "")
-RESERVES(reserves_blindly, "not %rax; not %rax;")
+FUNCTION(reserves, RESERVES(""))
+FUNCTION(reserves_blindly, RESERVES(HIDES_TARGET))
 static void ended(int depth);
 static void (*volatile end_by_pointer)(int) = ended;
 FRAME static void ended(int depth) { if (depth) end_by_pointer(depth - 1); KEEP(); }
 FRAME void litters(void (*function)(void)) { end_by_pointer(40); function(); KEEP(); }
 // It leaves no trace of its caller at all.
-FUNCTION(forgetful, "lea buffer+0x80000(%rip), %rsp; xor %ebx, %ebx; mov $1, %ebp; call leaf; xor %edi, %edi; call _exit@plt; ud2")
+FUNCTION(forgetful, FORGETFUL)
 
 // Calls a function on another stack, with a table that says how to get back.
 void on_stack(void (*function)(void), char *top);
-__asm__(".text; .globl on_stack; .type on_stack, @function; on_stack: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16;"
-        ".cfi_offset rbp, -16; mov %rsp, %rbp; .cfi_def_cfa_register rbp; mov %rsi, %rsp; call *%rdi; leave;"
-        ".cfi_def_cfa rsp, 8; ret; .cfi_endproc; .size on_stack, .-on_stack");
+FUNCTION(on_stack, ON_STACK)
 FRAME void switches(void) { on_stack(leaf, (char *)malloc(1 << 20) + (1 << 19)); KEEP(); }
 FRAME void *thread_switches(void *unused) { switches(); KEEP(); return unused; }
 
@@ -110,7 +106,7 @@ int main(int argc, char **argv) {
     CASE("vforks", vforks());
     CASE("interrupted", interrupted(argc > 2 ? SA_ONSTACK : 0));
     CASE("faults_at_once", signal(SIGILL, last_handler); faults_at_once());
-    CASE("scratches_rbp", scratches_rbp());
+    CASE("scratches_fp", scratches_fp());
     CASE("odd_table", odd_table());
     CASE("wrong_table", wrong_table());
     CASE("inscrutable", void (*volatile call)(void) = inscrutable; call());

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-// sub $24, %rsp; call *%rdi; add $24, %rsp; ret: it keeps no frame pointer.
-static const unsigned char CODE[] = {0x48, 0x83, 0xec, 0x18, 0xff, 0xd7, 0x48, 0x83, 0xc4, 0x18, 0xc3};
 static void (*code)(void (*)(void));
 static char map[64];
 
@@ -14,7 +12,7 @@ FRAME void second(void) { code(leaf); KEEP(); }
 
 static void append(const char *path, const char *name) {
     FILE *file = fopen(path, "a");
-    fprintf(file, "no entry\n%p %#zx %s\n", code, sizeof CODE, name);
+    fprintf(file, "no entry\n%p %#zx %s\n", code, sizeof CALLS_ARGUMENT, name);
     fclose(file);
 }
 
@@ -26,14 +24,14 @@ static void dump(const char *name) {
         char path[64];
         sprintf(path, "jit-%d.dump", getpid());
         file = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
-        if (write(file, (uint32_t[10]){0x4a695444, 1, 40, 62, 0, getpid()}, 40) < 0) abort();
-        mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+        if (write(file, (uint32_t[10]){0x4a695444, 1, 40, ELF_MACHINE, 0, getpid()}, 40) < 0) abort();
+        mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
     }
-    uint64_t record[9] = {72L << 32, now.tv_sec * 1000000000 + now.tv_nsec, 0, (uintptr_t)code, (uintptr_t)code, sizeof CODE};
+    uint64_t record[9] = {72L << 32, now.tv_sec * 1000000000 + now.tv_nsec, 0, (uintptr_t)code, (uintptr_t)code, sizeof CALLS_ARGUMENT};
     strcpy((char *)&record[7], name);
     if (write(file, record, sizeof record) < 0) abort();
-    mprotect(code, 4096, PROT_READ);
-    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    mprotect(code, PAGE, PROT_READ);
+    mprotect(code, PAGE, PROT_READ | PROT_EXEC);
 }
 
 // Names enough code to fill what a profiler keeps, and stays.
@@ -46,9 +44,9 @@ static void name_much(void) {
 }
 
 int main(int argc, char **argv) {
-    code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(code, CODE, sizeof CODE);
-    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    place_code(code, CALLS_ARGUMENT, sizeof CALLS_ARGUMENT);
+    mprotect(code, PAGE, PROT_READ | PROT_EXEC);
     sprintf(map, "/tmp/perf-%d.map", getpid());
     CASE("map", append(map, "old"); first(); append(map, "new"); second());
     CASE("dump", dump("old"); first(); dump("new"); second());

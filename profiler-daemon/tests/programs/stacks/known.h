@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "arch.h"
+
 #ifdef __clang__
 #define FRAME __attribute__((noinline))
 #else

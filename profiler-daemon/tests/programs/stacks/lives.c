@@ -70,8 +70,8 @@ FRAME void run_from_memory(char **command) {
 
 // Every other page is executable, so that no two merge.
 FRAME void map_many(void) {
-    char *pages = mmap(NULL, 60000L * 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    for (long i = 0; i < 60000; i += 2) mprotect(pages + i * 4096, 4096, PROT_READ | PROT_EXEC);
+    char *pages = mmap(NULL, 60000L * PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    for (long i = 0; i < 60000; i += 2) mprotect(pages + i * PAGE, PAGE, PROT_READ | PROT_EXEC);
     puts("ready");
     fflush(stdout);
     outer();
@@ -81,21 +81,20 @@ FRAME void map_many(void) {
 static void *map_own_code(void) {
     static int file;
     if (!file) file = open("/proc/self/exe", O_RDONLY);
-    return mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
+    return mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
 }
 
 // Fills the side-band ring of its CPU with each turn.
 FRAME void storm(long turns) {
-    for (long i = 0; i < turns * 4000; i++) munmap(map_own_code(), 4096);
+    for (long i = 0; i < turns * 4000; i++) munmap(map_own_code(), PAGE);
 }
 
 // Keeps 30,000 mappings of a file, and runs code that is new at every turn.
 FRAME void crowd(void) {
-    static const unsigned char spin[] = {0xb9, 0, 0, 4, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3}; // counts ecx down
     for (int i = 0; i < 30000; i++) map_own_code();
     REPEAT(ms, {
-        void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        ((void (*)(void))memcpy(page, spin, sizeof spin))();
+        void *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        ((void (*)(void))place_code(page, COUNTS_DOWN, sizeof COUNTS_DOWN))();
     })
 }
 
@@ -108,10 +107,10 @@ FRAME void wait_for_gate(void) {
 // Puts a copy in place of the text, as tools do that want it on huge pages.
 extern char _init[], etext[];
 FRAME void move_text(void) {
-    char *start = (char *)((uintptr_t)_init & -4096L);
-    size_t size = (etext - start + 4095) & -4096L;
+    char *start = (char *)((uintptr_t)_init & -PAGE);
+    size_t size = (etext - start + PAGE - 1) & -PAGE;
     void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    memcpy(copy, start, size);
+    place_code(copy, start, size);
     if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) != start) abort();
     mprotect(start, size, PROT_READ | PROT_EXEC);
     puts("ready");
