@@ -1,15 +1,16 @@
-//! A CPU architecture, as a parameter of the unwinder. Each is compiled on every host.
+//! A CPU architecture, as a parameter of the unwinder. Each is tested on every host.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use gimli::Register;
+use gimli::{Register, Vendor};
 
-use crate::instructions::Instructions;
+use crate::go::GoFrames;
+use crate::instructions::{Instructions, Paths};
 use crate::rule::Rule;
 
 /// The most callee-saved registers that any architecture has.
-pub(crate) const MAX_CALLEE_SAVED: usize = 6;
+pub(crate) const MAX_CALLEE_SAVED: usize = 11;
 
 /// The registers and the calling convention of an architecture. Registers have their DWARF numbers.
 pub struct Arch {
@@ -19,10 +20,18 @@ pub struct Arch {
     pub(crate) fp: Register,
     /// The program counter, which a rule sets to the return address. All general registers have lower numbers.
     pub(crate) pc: Register,
+    /// The register in which a call leaves the return address. Without one, a call pushes it.
+    pub(crate) link: Option<Register>,
     /// The registers that a function must give back as it got them.
     pub(crate) callee_saved: &'static [Register],
     /// Compilers keep the stack pointer a multiple of this at a call, unless they know that the callee doesn't care.
     pub(crate) call_alignment: u64,
+    /// Every instruction's address is a multiple of this.
+    pub(crate) instruction_alignment: u64,
+    /// A return address is looked for in the last word of its callee's frame, and this far below that.
+    pub(crate) return_slot_slack: u64,
+    /// Whose extensions its unwind tables have.
+    pub(crate) dwarf_vendor: Vendor,
     /// No page is smaller.
     pub(crate) page: u64,
     /// Where code can be mapped.
@@ -31,19 +40,20 @@ pub struct Arch {
     pub(crate) frame_pointer_rule: LazyLock<Rule>,
     /// Finds the interrupted registers in the kernel's signal frame, once the handler has returned.
     pub(crate) signal_frame_rule: LazyLock<Rule>,
-    /// The rule of a frame of so many bytes, which keeps a frame pointer unless it is empty.
-    pub(crate) fixed_frame: fn(u32) -> Option<Rule>,
+    pub(crate) go: GoFrames,
     pub(crate) instructions: &'static dyn Instructions,
+    pub(crate) paths: &'static dyn Paths,
 }
 
 impl Arch {
-    /// The rule of a frame that keeps a frame pointer.
+    /// The rule of a frame that keeps a frame pointer. With a link register, its CFA holds only if the frame record
+    /// is at the top of the frame.
     pub fn frame_pointer_rule(&self) -> Rule {
         self.frame_pointer_rule.clone()
     }
 
-    /// The rule of a frame that has lowered the stack pointer by `size` since its function's entry.
-    pub fn fixed_frame_rule(&self, size: u32) -> Option<Rule> {
-        (self.fixed_frame)(size)
+    /// Whether a call leaves the return address in a register.
+    pub fn has_link_register(&self) -> bool {
+        self.link.is_some()
     }
 }

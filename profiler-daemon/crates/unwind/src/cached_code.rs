@@ -63,7 +63,7 @@ impl<T: Target> CachedCode<'_, T> {
     }
 
     fn memory_text(&self) -> Result<MemoryText<'_>, Obstacle> {
-        let sampled = (self.thread.registers.pc(), self.thread.sample.code());
+        let sampled = (self.thread.sample.head.registers.pc, self.thread.sample.code());
         Ok(MemoryText { memory: self.target.memory()?, sampled })
     }
 
@@ -134,14 +134,14 @@ impl<T: Target> Code for CachedCode<'_, T> {
         if let Some(exits) = info.exits.get() {
             return Ok(exits);
         }
-        let (instructions, inside) = (self.arch().instructions, self.inside(pc, position));
+        let (paths, inside) = (self.arch().paths, self.inside(pc, position));
         let exits = match (self.target.source(inside)?, info.origin) {
-            (Source::File(FileMapping { bias, .. }), Origin::File | Origin::Runtime) => self
-                .target
-                .read_file(inside, |file| instructions.exits_or_entries(file, pc.wrapping_sub(bias), position))?,
+            (Source::File(FileMapping { bias, .. }), Origin::File | Origin::Runtime) => {
+                self.target.read_file(inside, |file| paths.exits_or_entries(file, pc.wrapping_sub(bias), position))?
+            }
             _ => {
                 let text = self.memory_text()?;
-                text.memory.map(|_| instructions.exits(&text, pc, position))
+                text.memory.map(|_| paths.exits(&text, pc, position))
             }
         };
         let Some(exits) = exits else { return Ok(&[]) };
@@ -160,8 +160,8 @@ impl<T: Target> Code for CachedCode<'_, T> {
         if let Some(reach) = self.cache.proofs.lock().get(&key) {
             return Ok(reach);
         }
-        let instructions = self.arch().instructions;
-        let reach = match self.target.read_file(function, |file| instructions.reach(file, key.1, key.2))? {
+        let paths = self.arch().paths;
+        let reach = match self.target.read_file(function, |file| paths.reach(file, key.1, key.2))? {
             None => return Ok(Reach::Unknown),
             Some(Reach::Proven { rule, has_frame_pointer }) => {
                 Reach::Proven { rule: self.cache.share(Arc::unwrap_or_clone(rule)), has_frame_pointer }

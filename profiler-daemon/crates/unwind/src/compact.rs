@@ -11,6 +11,8 @@ use crate::rule::{Rule, Value};
 use crate::trace::HUGE_FRAME;
 
 const WORD: u64 = 8;
+/// In place of a slot: the register keeps its value.
+const KEPT: i8 = i8::MIN;
 
 /// The whole rule of an ordinary address, small enough to lie in a cache's own table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,8 +20,10 @@ pub struct CompactRule {
     /// The CFA is `cfa_offset` above this.
     base: Base,
     cfa_offset: u16,
-    /// `Arch::callee_saved[i]` is saved at `CFA - 8 * saved[i]`. With 0 it keeps its value.
-    saved: [u8; MAX_CALLEE_SAVED],
+    /// The return address is saved at `CFA - 8 * return_slot`. With 0 it is in the link register.
+    return_slot: u16,
+    /// `Arch::callee_saved[i]` is saved at `CFA - 8 * (return_slot + saved[i])`, unless that is [`KEPT`].
+    saved: [i8; MAX_CALLEE_SAVED],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +36,7 @@ enum Base {
 
 impl CompactRule {
     /// The rule of a frame that has no caller.
-    pub const ROOT: Self = Self { base: Base::Root, cfa_offset: 0, saved: [0; _] };
+    pub const ROOT: Self = Self { base: Base::Root, cfa_offset: 0, return_slot: 0, saved: [KEPT; _] };
 
     /// A return address has one if a call in a file precedes it, and nothing is special about it.
     pub fn of_return(arch: &Arch, info: &PcInfo) -> Option<Self> {
@@ -44,7 +48,7 @@ impl CompactRule {
         }
     }
 
-    /// A rule has one if the return address lies right below its CFA, and the saved registers below that.
+    /// A rule has one if the return address is where a call or a prologue puts it, and the saved registers near that.
     pub fn of_rule(arch: &Arch, rule: &Rule) -> Option<Self> {
         let Value::Chain(Chain { base, loads: 0, offsets: [offset, ..] }) = rule.cfa else { return None };
         let base = match base {
@@ -52,35 +56,43 @@ impl CompactRule {
             _ if base == arch.fp => Base::FramePointer,
             _ => return None,
         };
-        let mut compact = Self { base, cfa_offset: offset.try_into().ok()?, saved: [0; _] };
-        let mut return_address = 0;
-        for (register, value) in &rule.registers {
-            let Value::AtCfa(offset @ ..0) = *value else { return None };
-            let below = Some(u64::from(offset.unsigned_abs())).filter(|below| below.is_multiple_of(WORD))?;
-            let slot = match arch.callee_saved.iter().position(|saved| saved == register) {
-                Some(index) => &mut compact.saved[index],
-                None if *register == arch.pc => &mut return_address,
-                None => return None,
-            };
-            *slot = (below / WORD).try_into().ok()?;
+        let slot = |value: &Value| match *value {
+            Value::AtCfa(offset @ ..0) if offset % WORD as i32 == 0 => u16::try_from(offset / -(WORD as i32)).ok(),
+            _ => None,
+        };
+        let return_slot = match (rule.value_of(arch.pc)?, arch.link) {
+            (Value::Chain(chain), Some(link)) if *chain == Chain::of(link) => 0,
+            (value, link) => slot(value).filter(|&slot| slot == 1 || link.is_some())?,
+        };
+        let mut compact = Self { base, cfa_offset: offset.try_into().ok()?, return_slot, saved: [KEPT; _] };
+        for (register, value) in rule.registers.iter().filter(|(register, _)| *register != arch.pc) {
+            let index = arch.callee_saved.iter().position(|saved| saved == register)?;
+            let distance = i32::from(slot(value)?) - i32::from(return_slot);
+            compact.saved[index] = distance.try_into().ok().filter(|&distance| distance != KEPT)?;
         }
-        (return_address == 1).then_some(compact)
+        Some(compact)
     }
 
     /// The caller's stack pointer and program counter, unless the frame is huge or leads down.
     #[inline]
     pub fn caller(self, arch: &Arch, registers: &Registers, stack: &Snapshot) -> Option<(u64, u64)> {
         let base = if self.base == Base::FramePointer { registers.get(arch.fp)? } else { registers.sp() };
-        let cfa = base.wrapping_add(self.cfa_offset.into());
-        let is_modest = cfa.checked_sub(registers.sp()).is_some_and(|size| (WORD..HUGE_FRAME).contains(&size));
-        Some((cfa, stack.word(cfa.wrapping_sub(WORD)).filter(|_| is_modest)?))
+        let cfa = registers.address(base.wrapping_add(self.cfa_offset.into()));
+        let size = cfa.checked_sub(registers.sp()).filter(|&size| size < HUGE_FRAME)?;
+        let pc = match self.return_slot {
+            0 => registers.link().filter(|&link| link != registers.pc())?,
+            slot => registers.address(stack.word(cfa.wrapping_sub(WORD * u64::from(slot))).filter(|_| size >= WORD)?),
+        };
+        Some((cfa, pc))
     }
 
     /// Loads the callee-saved registers from the frame whose CFA is `cfa`.
     #[inline]
     pub fn restore_saved(self, arch: &Arch, cfa: u64, stack: &Snapshot, registers: &mut Registers) {
-        for (register, words) in arch.callee_saved.iter().copied().zip(self.saved).filter(|(_, words)| *words > 0) {
-            registers.set(register, stack.word(cfa.wrapping_sub(WORD * u64::from(words))));
+        let return_slot = cfa.wrapping_sub(WORD * u64::from(self.return_slot));
+        for (register, words) in arch.callee_saved.iter().copied().zip(self.saved).filter(|(_, words)| *words != KEPT) {
+            registers.set(register, stack.word(return_slot.wrapping_add_signed(-(WORD as i64) * i64::from(words))));
         }
+        registers.lose_link();
     }
 }

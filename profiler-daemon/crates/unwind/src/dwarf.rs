@@ -35,8 +35,16 @@ pub fn row(arch: &Arch, entry: &Fde, address: u64) -> Option<Row> {
 /// Visits the rows for `addresses` that can be understood, each with those of the addresses that it is for.
 pub fn rows(arch: &Arch, entry: &Fde, addresses: Range<u64>, visit: impl FnMut(Range<u64>, Row)) {
     let _ = match entry.kind {
-        TableKind::Eh => rows_in(arch, &EhFrame::new(&entry.bytes, LittleEndian), entry, addresses, visit),
-        TableKind::Debug => rows_in(arch, &DebugFrame::new(&entry.bytes, LittleEndian), entry, addresses, visit),
+        TableKind::Eh => {
+            let mut section = EhFrame::new(&entry.bytes, LittleEndian);
+            section.set_vendor(arch.dwarf_vendor);
+            rows_in(arch, &section, entry, addresses, visit)
+        }
+        TableKind::Debug => {
+            let mut section = DebugFrame::new(&entry.bytes, LittleEndian);
+            section.set_vendor(arch.dwarf_vendor);
+            rows_in(arch, &section, entry, addresses, visit)
+        }
     };
 }
 

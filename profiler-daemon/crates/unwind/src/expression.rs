@@ -24,12 +24,11 @@ pub fn evaluate(bytes: &[u8], cfa: Option<u64>, registers: &Registers, memory: &
                     .and_then(|value| value.to_u64(u64::MAX).ok())
                     .ok_or(Fault::Unknowable);
             }
-            EvaluationResult::RequiresRegister { register, .. } => {
-                evaluation.resume_with_register(Value::Generic(registers.get(register).ok_or(Fault::Unknowable)?))
-            }
-            EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => {
-                evaluation.resume_with_memory(Value::Generic(memory.word(address)? & u64::MAX >> (64 - 8 * size)))
-            }
+            EvaluationResult::RequiresRegister { register, .. } => evaluation
+                .resume_with_register(Value::Generic(registers.get_for_expression(register).ok_or(Fault::Unknowable)?)),
+            EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => evaluation.resume_with_memory(
+                Value::Generic(memory.word(registers.address(address))? & u64::MAX >> (64 - 8 * size)),
+            ),
             EvaluationResult::RequiresCallFrameCfa => {
                 evaluation.resume_with_call_frame_cfa(cfa.ok_or(Fault::Unknowable)?)
             }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use profiler_binary::Fde;
+
 use crate::rule::Rule;
 use crate::trace::Position;
 
@@ -43,8 +45,9 @@ pub enum Role {
     SignalReturn,
     /// A runtime has left a fiber's stack here to grow it, and has noted where the fiber is parked.
     ResumesParked,
-    /// A runtime moves to its system stack here with no frame of its own, and notes only where the fiber is parked.
-    SwitchesWithoutFrame,
+    /// A runtime moves to another stack in this function, with no frame pointer to rely on. Its rule holds for the
+    /// stack pointer from before that.
+    SwitchesStack,
 }
 
 /// How sure it is that a path through the instructions leaves the function.
@@ -112,16 +115,22 @@ pub(crate) trait Instructions: Sync {
     fn role(&self, text: &dyn Text, pc: u64, position: Position) -> Role;
     /// Whether [`Self::role`] finds nothing special about any of these addresses, when it is interrupted.
     fn is_ordinary_throughout(&self, text: &dyn Text, addresses: Range<u64>) -> bool;
+    /// What `code` does to the stack up to its first jump or return, if no branch is taken.
+    fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;
+    /// Whether the entry's plain rules can be taken to hold at every instruction, and not only at calls.
+    fn is_table_exact(&self, text: &dyn Text, entry: &Fde) -> bool;
+    /// The entry's rule for an interrupted `pc`, corrected where compilers are known to get it wrong.
+    fn repair_table_rule(&self, text: &dyn Text, entry: &Fde, pc: u64, rule: Rule) -> Rule;
+}
+
+/// What the paths through an architecture's machine code show.
+pub(crate) trait Paths: Sync {
     /// The ways out of the function from `pc`, the surest first.
     fn exits(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)>;
     /// Those, and the ways in from what looks like a prologue. Only a compiler's code is regular enough for that.
     fn exits_or_entries(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)>;
     /// Follows the instructions from the start of a function to `pc`.
     fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach;
-    /// What `code` does to the stack up to its first jump or return, if no branch is taken.
-    fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;
     /// The first address on the likeliest path from `pc` that `is_wanted`. That path goes round each loop once.
     fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64>;
-    /// A table's rule for an interrupted `pc`, corrected where compilers are known to get it wrong.
-    fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule;
 }

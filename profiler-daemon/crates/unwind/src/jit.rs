@@ -46,7 +46,7 @@ impl Arch {
 
     /// The rules that the instructions from `pc` on suggest, the surest first. Each must be checked.
     pub fn likely_rules(&self, text: &dyn Text, pc: u64, position: Position) -> Box<[Rule]> {
-        let exits = self.instructions.exits(text, pc, position).into_iter();
+        let exits = self.paths.exits(text, pc, position).into_iter();
         exits.filter(|(confidence, _)| *confidence != Confidence::Doubtful).map(|(_, rule)| rule).collect()
     }
 
@@ -58,12 +58,12 @@ impl Arch {
 
     /// The first address on the likeliest path from `pc` that `is_wanted`. That path goes round each loop once.
     pub fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
-        self.instructions.first_on_path(text, pc, is_wanted)
+        self.paths.first_on_path(text, pc, is_wanted)
     }
 
     /// Whether a path leads from the start of `function` to `pc`.
     pub fn leads_to(&self, text: &dyn Text, function: u64, pc: u64) -> bool {
-        matches!(self.instructions.reach(text, function, pc), Reach::Proven { .. })
+        matches!(self.paths.reach(text, function, pc), Reach::Proven { .. })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::instructions::Text;
 
 /// Rows are learned and kept by blocks of this many bytes of code.
 const BLOCK: u64 = 1024;
-/// A block takes some 400 bytes, and with its most rows 2 KiB.
+/// A block takes some 500 bytes, and with its most rows 2.5 KiB.
 const MAX_BLOCKS: usize = 8 * 1024;
 const MAX_ROWS: usize = 128;
 
@@ -49,7 +49,9 @@ impl LeafRuleCache {
         });
         let (Some((first, _)), Some((last, _))) = (found.first(), found.last()) else { return };
         let (start, end) = (first.start, last.end);
-        if !arch.instructions.is_ordinary_throughout(text, block + u64::from(start)..block + u64::from(end)) {
+        let addresses = block + u64::from(start)..block + u64::from(end);
+        if !arch.instructions.is_ordinary_throughout(text, addresses) || !arch.instructions.is_table_exact(text, entry)
+        {
             return;
         }
         let (mut blocks, key) = (self.0.lock(), (binary, address / BLOCK));

@@ -9,7 +9,7 @@ use crate::arch::Arch;
 use crate::dwarf::{self, Row};
 use crate::instructions::{Call, Role, Text};
 use crate::pc_info::{Origin, PcInfo};
-use crate::rule::Rule;
+use crate::rule::{Rule, Value};
 use crate::target::CodeFile;
 use crate::trace::Position;
 use crate::unwind_cache::UnwindCache;
@@ -41,7 +41,8 @@ pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64,
     let address = ElfAddress(pc.wrapping_sub((position != Position::Interrupted).into()));
     info.jit_entry = file.runtime.jit_entry(address).filter(|_| info.call == Call::Indirect);
     let (function, role, rule) = if let Some(frame) = file.runtime.frame(arch, file.bytes, address, position) {
-        info.origin = Origin::Runtime;
+        let is_left_to_instructions = frame.role == Role::Ordinary && frame.rule.is_none();
+        info.origin = if is_left_to_instructions { Origin::File } else { Origin::Runtime };
         (frame.function.0, frame.role, frame.rule)
     } else if let Some((fde, row)) = table_row(arch, file, address) {
         let is_root = file.runtime.is_root(ElfAddress(row.function));
@@ -50,7 +51,8 @@ pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64,
             cache.leaf_rules.learn(arch, file.binary.id, file, &fde, pc);
         }
         let may_be_wrong = position == Position::Interrupted && role == Role::Ordinary;
-        let repair = |rule: Rule| if may_be_wrong { arch.instructions.repair_table_rule(file, pc, rule) } else { rule };
+        let repair =
+            |rule: Rule| if may_be_wrong { arch.instructions.repair_table_rule(file, &fde, pc, rule) } else { rule };
         (row.function, role, row.rule.map(repair))
     } else {
         if address.0.wrapping_sub(file.binary.entry.0) < ENTRY_CODE {
@@ -67,8 +69,17 @@ fn role_in_table(arch: &Arch, row: &Row) -> Role {
     match &row.rule {
         None => Role::Root,
         Some(_) if !row.is_signal_frame => Role::Ordinary,
-        Some(rule) if rule.has_pushed_return_address(arch.pc) => Role::MayInterrupt,
+        Some(rule) if has_plain_return_address(arch, rule) => Role::MayInterrupt,
         Some(_) => Role::SignalReturn,
+    }
+}
+
+/// Whether the return address is where a call puts it, or where a prologue saves the link register.
+fn has_plain_return_address(arch: &Arch, rule: &Rule) -> bool {
+    match (rule.value_of(arch.pc), arch.link) {
+        (Some(Value::AtCfa(offset)), None) => *offset == -8,
+        (Some(Value::AtCfa(..0) | Value::Chain(_)), Some(_)) => true,
+        _ => false,
     }
 }
 

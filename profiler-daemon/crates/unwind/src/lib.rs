@@ -4,6 +4,7 @@
 //! at `walk/mod.rs`, which goes from frame to frame, and `walk/step.rs`, which finds one caller.
 #![cfg_attr(not(test), forbid(unsafe_code))]
 
+pub mod aarch64;
 mod arch;
 mod cached_code;
 mod chain;
@@ -11,6 +12,7 @@ mod code;
 mod compact;
 mod dwarf;
 mod expression;
+mod go;
 mod hints;
 mod instructions;
 mod jit;
@@ -24,13 +26,17 @@ mod recency;
 mod registers;
 mod rule;
 mod switches;
+mod symbolic;
 mod target;
 mod thread;
 mod trace;
 mod unwind_cache;
 mod walk;
-mod x86_64;
+pub mod x86_64;
 
+/// The architecture of this host's samples.
+#[cfg(target_arch = "aarch64")]
+use aarch64 as native;
 pub use arch::Arch;
 pub use code::Obstacle;
 pub use hints::{Advice, SnapshotHints};
@@ -48,10 +54,19 @@ pub use trace::{Frame, NameId, Position, Trace};
 pub use unwind_cache::UnwindCache;
 pub use walk::Pending;
 /// The architecture of this host's samples.
+#[cfg(target_arch = "x86_64")]
 use x86_64 as native;
 
 /// Unwinds a sample into `trace`. It ends, without a panic, whatever the bytes are.
 pub fn unwind(sample: &Sample, cache: &UnwindCache, target: impl Target, trace: &mut Trace) -> Result<(), Pending> {
-    let thread = &native::thread(sample, &sample.head.registers);
+    unwind_thread(&native::thread(sample, &sample.head.registers), cache, target, trace)
+}
+
+fn unwind_thread(
+    thread: &Thread<'_>,
+    cache: &UnwindCache,
+    target: impl Target,
+    trace: &mut Trace,
+) -> Result<(), Pending> {
     walk::walk(thread, &mut cached_code::CachedCode { cache, thread, target }, trace)
 }

@@ -3,7 +3,9 @@
 use gimli::Register;
 
 /// The most that any architecture has, with its program counter.
-const MAX_REGISTERS: usize = 17;
+const MAX_REGISTERS: usize = 33;
+/// `VG`, by which a table gives the size of a frame that holds SVE's vectors.
+const VECTOR_GRANULES: Register = Register(46);
 
 /// The general registers by their DWARF numbers. Any of them may be lost.
 #[derive(Clone, Copy)]
@@ -13,6 +15,11 @@ pub struct Registers {
     known: u64,
     pc: Register,
     sp: Register,
+    link: Option<Register>,
+    /// The bits of a pointer that are its address.
+    address_mask: u64,
+    /// The words in a scalable vector, or 0.
+    vector_granules: u8,
 }
 
 impl Registers {
@@ -21,12 +28,25 @@ impl Registers {
     pub fn new(first: &[u64], pc: Register, sp: Register) -> Self {
         let mut values = [0; _];
         values[..first.len()].copy_from_slice(first);
-        Self { values, known: (1 << first.len()) - 1, pc, sp }
+        Self { values, known: (1 << first.len()) - 1, pc, sp, link: None, address_mask: u64::MAX, vector_granules: 0 }
+    }
+
+    /// The same, on an architecture that has a link register, and whose pointers have other bits than `address_mask`.
+    pub fn with_link(self, link: Register, address_mask: u64) -> Self {
+        let mut registers = Self { link: Some(link), address_mask, ..self };
+        registers.set_pc(self.pc());
+        registers.set_sp(self.sp());
+        registers
+    }
+
+    /// Sets the words in a scalable vector. 0 stands for unknown.
+    pub(crate) fn set_vector_granules(&mut self, granules: u32) {
+        self.vector_granules = granules.try_into().unwrap_or(0);
     }
 
     /// Registers of the same architecture, of which only these two are known.
     pub fn only(&self, pc: u64, sp: u64) -> Self {
-        let mut registers = Self::new(&[], self.pc, self.sp);
+        let mut registers = *self;
         registers.keep_only(pc, sp);
         registers
     }
@@ -54,6 +74,32 @@ impl Registers {
         }
     }
 
+    /// The same, or a pseudo-register that only a DWARF expression can name.
+    pub(crate) fn get_for_expression(&self, register: Register) -> Option<u64> {
+        let is_vector_size = register == VECTOR_GRANULES && self.vector_granules != 0;
+        if is_vector_size { Some(self.vector_granules.into()) } else { self.get(register) }
+    }
+
+    /// A pointer without its tag and its pointer authentication code.
+    #[inline]
+    pub fn address(&self, pointer: u64) -> u64 {
+        pointer & self.address_mask
+    }
+
+    /// The address in the link register. It is known only in a frame that was interrupted, and may be a dead one there.
+    #[inline]
+    pub fn link(&self) -> Option<u64> {
+        Some(self.address(self.get(self.link?)?))
+    }
+
+    /// Marks the link register as lost, as it is to a frame that has made a call.
+    #[inline]
+    pub(crate) fn lose_link(&mut self) {
+        if let Some(link) = self.link {
+            self.set(link, None);
+        }
+    }
+
     /// Whether no frame can do without this one.
     #[inline]
     pub(crate) fn is_essential(&self, register: Register) -> bool {
@@ -74,11 +120,11 @@ impl Registers {
 
     #[inline]
     pub(crate) fn set_sp(&mut self, sp: u64) {
-        self.set(self.sp, Some(sp));
+        self.set(self.sp, Some(self.address(sp)));
     }
 
     #[inline]
     pub(crate) fn set_pc(&mut self, pc: u64) {
-        self.set(self.pc, Some(pc));
+        self.set(self.pc, Some(self.address(pc)));
     }
 }

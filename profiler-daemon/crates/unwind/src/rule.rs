@@ -24,7 +24,8 @@ pub enum Value {
     Expression(Box<[u8]>),
 }
 
-/// A register that it does not list keeps its value, apart from the stack pointer, which becomes the CFA.
+/// A register that it does not list keeps its value, apart from the stack pointer, which becomes the CFA, and
+/// the link register, which is lost.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Rule {
     /// The canonical frame address: the stack pointer before the call.
@@ -44,10 +45,12 @@ impl Value {
             Self::Chain(Chain { base, loads, offsets: [first, rest @ ..] }) => {
                 let start = registers.get(*base).ok_or(Fault::Unknowable)?.wrapping_add_signed((*first).into());
                 let mut further = rest.iter().take(usize::from(*loads));
-                further.try_fold(start, |address, &offset| Ok(memory.word(address)?.wrapping_add_signed(offset.into())))
+                further.try_fold(start, |address, &offset| {
+                    Ok(memory.word(registers.address(address))?.wrapping_add_signed(offset.into()))
+                })
             }
             Self::AtExpression(bytes) => {
-                expression::evaluate(bytes, cfa, registers, memory).and_then(|at| memory.word(at))
+                expression::evaluate(bytes, cfa, registers, memory).and_then(|at| memory.word(registers.address(at)))
             }
             Self::Expression(bytes) => expression::evaluate(bytes, cfa, registers, memory),
         }
@@ -57,13 +60,15 @@ impl Value {
 impl Rule {
     /// The caller's registers. One that was saved outside the snapshot is merely lost, unless it is the return address.
     pub(crate) fn apply(&self, callee: &Registers, memory: &mut Memory<'_>) -> Result<Registers, Fault> {
-        let cfa = self.cfa.evaluate(None, callee, memory)?;
+        let cfa = callee.address(self.cfa.evaluate(None, callee, memory)?);
         let mut caller = *callee;
+        caller.lose_link();
         caller.set_sp(cfa);
         let mut fault = None;
         for (register, value) in &self.registers {
-            let value = value.evaluate(Some(cfa), callee, memory);
+            let mut value = value.evaluate(Some(cfa), callee, memory);
             if callee.is_essential(*register) {
+                value = value.map(|pointer| callee.address(pointer));
                 fault = fault.or(value.err());
             }
             caller.set(*register, value.ok());
@@ -80,9 +85,25 @@ impl Rule {
         }
     }
 
-    /// Whether the return address lies right below the CFA, where a call pushes it.
-    pub(crate) fn has_pushed_return_address(&self, pc: Register) -> bool {
-        self.registers.contains(&(pc, Value::AtCfa(-8)))
+    /// Where a register's value comes from, unless it keeps it.
+    pub(crate) fn value_of(&self, register: Register) -> Option<&Value> {
+        self.registers.iter().find(|(own, _)| *own == register).map(|(_, value)| value)
+    }
+
+    /// How far above the CFA a register is saved, if that is a constant.
+    pub(crate) fn slot_of(&self, register: Register) -> Option<i64> {
+        match *self.value_of(register)? {
+            Value::AtCfa(offset) => Some(offset.into()),
+            Value::Chain(Chain { base, loads: 1, offsets: [offset, 0, _] }) => {
+                Chain::of(base).plus(offset.into())?.above(self.cfa_chain()?)
+            }
+            _ => None,
+        }
+    }
+
+    /// How far above the CFA the frame pointer is saved, if the return address is right above that.
+    pub(crate) fn frame_record(&self, fp: Register, pc: Register) -> Option<i64> {
+        self.slot_of(fp).filter(|slot| self.slot_of(pc) == Some(slot + 8))
     }
 
     /// Whether the frame's size is the same whenever the thread is at this address.

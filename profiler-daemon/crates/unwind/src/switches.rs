@@ -1,20 +1,30 @@
 //! Learns where each process changes stacks, so that the kernel can copy all of a fiber's and no more.
 
 use bytemuck::Zeroable;
+use profiler_common::arch::address_mask;
 use profiler_common::{StackSwitch, StackSwitches, Task, switch_base};
 use profiler_model::Sample;
 
-use crate::arch::Arch;
 use crate::recency::{Backoff, put_first};
+use crate::registers::Registers;
 use crate::rule::Rule;
+use crate::thread::Thread;
 use crate::trace::{Position, Trace};
 
 /// By then the samples that were taken before the kernel heard of a switch have all been seen.
 const SETTLING_NANOS: u64 = 2_000_000_000;
 
-/// The switch of a frame at `pc`, if its size is not fixed and the kernel can compute its CFA.
-pub fn of_rule(arch: &Arch, pc: u64, rule: &Rule) -> Option<StackSwitch> {
+/// The switch of a frame, if its size is not fixed and the kernel can compute its CFA.
+///
+/// The kernel takes every return address for the last word of a frame. So the offsets lead from the word above the one
+/// that holds the frame's address, to the word above its return address.
+pub fn of_rule(thread: &Thread<'_>, frame: &Registers, position: Position, rule: &Rule) -> Option<StackSwitch> {
+    let (arch, pc) = (thread.arch, frame.pc());
     let cfa = rule.cfa_chain().filter(|_| !rule.has_fixed_size(arch.sp))?;
+    let mut cfa = cfa.plus(rule.slot_of(arch.pc).filter(|_| arch.link.is_some()).map_or(0, |slot| slot + 8))?;
+    if let Some(slot) = thread.return_slot(frame).filter(|_| cfa.base == arch.sp && position == Position::Return) {
+        cfa.offsets[0] = cfa.offsets[0].checked_add(frame.sp().wrapping_sub(slot + 8).try_into().ok()?)?;
+    }
     let base = match cfa.base {
         register if register == arch.sp => switch_base::STACK_POINTER,
         register if arch.callee_saved.contains(&register) => switch_base::SAVED_REGISTER,
@@ -55,6 +65,8 @@ impl ProcessSwitches {
     pub fn add(&mut self, switch: StackSwitch, time: u64) -> bool {
         let known = &mut self.known;
         let has_room = known.switches.contains(&StackSwitch::default());
+        // Offsets that depend on the callee have no one value that serves every sample.
+        let varies = known.switches.iter().any(|old| old.pc == switch.pc && *old != switch);
         if !known.switches.contains(&switch) {
             put_first(&mut known.switches, switch, |old| old.pc == switch.pc);
             let addresses = || known.switches.iter().map(|switch| switch.pc).filter(|&pc| pc != 0);
@@ -62,14 +74,15 @@ impl ProcessSwitches {
             self.changed = time;
         }
         known.ends_stacks = self.backoff.has_passed(time).into();
-        has_room && time < self.changed + SETTLING_NANOS
+        has_room && !varies && time < self.changed + SETTLING_NANOS
     }
 
     /// If a switch has ended the copy of the stack that `sp` is on, which went on, stops that for a while.
     pub fn undo_false_end(&mut self, sample: &Sample, sp: u64) -> bool {
         let Some(extent) = sample.stack.extent_at(sp.wrapping_sub(1)) else { return false };
         let is_last = |switch: &StackSwitch| {
-            switch.pc != 0 && sample.stack.word(extent.end.wrapping_sub(switch.extent() + 8)) == Some(switch.pc)
+            let word = sample.stack.word(extent.end.wrapping_sub(switch.extent() + 8));
+            switch.pc != 0 && word.is_some_and(|word| word & address_mask(sample.head.task.start_stack) == switch.pc)
         };
         let is_false_end = self.known.switches.iter().any(is_last);
         if is_false_end && self.known.ends_stacks != 0 {

@@ -79,7 +79,7 @@ pub struct RuntimeFrame {
     pub function: ElfAddress,
     /// What is special about it.
     pub role: Role,
-    /// How to find its caller.
+    /// How to find its caller. An ordinary frame that has none is unwound by its instructions.
     pub rule: Option<Rule>,
 }
 

@@ -26,3 +26,11 @@ pub struct Thread<'a> {
     pub registers: Registers,
     pub(crate) mode: Mode,
 }
+
+impl Thread<'_> {
+    /// Where the callee of a frame has saved that frame's address, by the nearest word below it that has that value.
+    pub(crate) fn return_slot(&self, frame: &Registers) -> Option<u64> {
+        let mut slots = (0..=self.arch.return_slot_slack).step_by(8).map(|below| frame.sp().wrapping_sub(8 + below));
+        slots.find(|&slot| self.sample.stack.word(slot).is_some_and(|word| frame.address(word) == frame.pc()))
+    }
+}

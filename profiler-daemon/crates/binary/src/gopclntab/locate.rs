@@ -13,11 +13,11 @@ use crate::{ReadAt, arch};
 /// The pointers of `runtime.moduledata` that are read, and which of them is the start of the code.
 const MODULE_WORDS: usize = 44;
 const MODULE_TEXT: usize = 22;
-/// The start of the table: its version, under an instruction size of 1 and a pointer size of 8.
-const MAGIC_1_2: u64 = 0x0801_0000_ffff_fffb;
-const MAGIC_1_16: u64 = 0x0801_0000_ffff_fffa;
-const MAGIC_1_18: u64 = 0x0801_0000_ffff_fff0;
-const MAGIC_1_20: u64 = 0x0801_0000_ffff_fff1;
+/// The start of the table: its version, under a pointer size of 8. The byte between them is left out.
+const MAGIC_1_2: u64 = 0x0800_0000_ffff_fffb;
+const MAGIC_1_16: u64 = 0x0800_0000_ffff_fffa;
+const MAGIC_1_18: u64 = 0x0800_0000_ffff_fff0;
+const MAGIC_1_20: u64 = 0x0800_0000_ffff_fff1;
 /// The size of the header of Go 1.2, which the index follows.
 const HEADER_1_2: u64 = 16;
 /// Data is searched in windows of this many bytes, and only so far.
@@ -86,6 +86,7 @@ fn from_module(file: &(impl ReadAt + ?Sized), headers: &Headers, module: &[u64; 
     }
     let start = headers.offset_of(ElfAddress(table))?;
     let [magic, count, _, rest @ ..] = header::<9>(file, start)?;
+    let (magic, quantum) = split_magic(magic)?;
     let (format, text, function_data, parts) = match magic {
         MAGIC_1_16 => (GO_1_16, 0, Some(0), rest.first_chunk()?),
         MAGIC_1_18 => (GO_1_18, module[MODULE_TEXT], function_data(&module[35..]), rest.last_chunk()?),
@@ -96,6 +97,7 @@ fn from_module(file: &(impl ReadAt + ?Sized), headers: &Headers, module: &[u64; 
     let part = |offset| start.0.checked_add(offset).map(FileOffset);
     Some(Table {
         format,
+        quantum,
         text: ElfAddress(text),
         count: u32::try_from(count).ok()?.into(),
         names: part(names).filter(|_| names_offset == names)?,
@@ -130,10 +132,12 @@ fn from_module_before_1_16(
         return None;
     }
     let start = headers.offset_of(ElfAddress(table))?;
-    let [MAGIC_1_2, count] = header(file, start)? else { return None };
+    let [magic, count] = header(file, start)?;
+    let (MAGIC_1_2, quantum) = split_magic(magic)? else { return None };
     Some(Table {
         // Only a section that came with Go 1.13 tells where the inlined calls are.
         format: if headers.section(".go.buildinfo").is_some() { GO_1_13 } else { GO_1_12 },
+        quantum,
         text: ElfAddress(0),
         count: u32::try_from(count).ok()?.into(),
         names: start,
@@ -145,6 +149,12 @@ fn from_module_before_1_16(
         function_data: (!headers.sections.is_empty()).then_some(ElfAddress(0)),
         headers: without_sections(headers),
     })
+}
+
+/// The table's first word without the size of the smallest instruction, and that size.
+fn split_magic(word: u64) -> Option<(u64, u64)> {
+    let quantum = word >> 48 & 0xff;
+    quantum.is_power_of_two().then_some((word ^ quantum << 48, quantum))
 }
 
 fn header<const N: usize>(file: &(impl ReadAt + ?Sized), start: FileOffset) -> Option<[u64; N]> {

@@ -1,4 +1,4 @@
-//! Go's encoding of a value that changes along a function: pairs of a change and of the bytes for which it holds.
+//! Go's encoding of a value that changes along a function: pairs of a change and of the length of code for which it holds.
 
 use profiler_model::FileOffset;
 
@@ -8,7 +8,7 @@ const CHUNK: usize = 128;
 /// Generated initialisers have the longest tables, of some hundred kilobytes.
 const MAX_CHUNKS: u64 = 8192;
 
-/// The value at `position` bytes into the function whose table lies at `start`.
+/// The value at `position` in the function whose table lies at `start`. That counts in units of the smallest instruction.
 pub fn at(file: &(impl ReadAt + ?Sized), start: FileOffset, position: u64) -> Option<i32> {
     let chunks = (0..MAX_CHUNKS).map_while(|index| {
         let mut chunk = [0; CHUNK];

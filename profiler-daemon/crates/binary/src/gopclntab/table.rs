@@ -16,6 +16,8 @@ const MAX_STRING: usize = 2048;
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(super) format: Format,
+    /// The size of the smallest instruction, in which the tables of a function count.
+    pub(super) quantum: u64,
     /// What the addresses of code count from.
     pub(super) text: ElfAddress,
     pub(super) count: u64,
@@ -39,7 +41,7 @@ pub struct Frame {
     pub name: String,
     /// That function's first instruction.
     pub entry: ElfAddress,
-    /// The bytes from the stack pointer up to the return address, before the instruction here runs.
+    /// How far the function has lowered the stack pointer, before the instruction here runs.
     pub sp_delta: u32,
     /// The function has no caller.
     pub top_frame: bool,
@@ -175,7 +177,7 @@ impl Table {
     /// A table at 0 is absent, and a negative value stands for none.
     fn value(&self, file: &(impl ReadAt + ?Sized), table: u32, position: u64) -> Option<u32> {
         let start = FileOffset(self.pc_values.0.checked_add(table.into()).filter(|_| table != 0)?);
-        pc_value::at(file, start, position)?.try_into().ok()
+        pc_value::at(file, start, position / self.quantum)?.try_into().ok()
     }
 }
 

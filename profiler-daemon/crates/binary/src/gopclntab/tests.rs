@@ -126,6 +126,7 @@ proptest! {
         let whole = Segment { kind: object::elf::PT_LOAD, flags: 0, address: ElfAddress(0), offset: at, size: 4096, memory_size: 4096 };
         let table = Table {
             format,
+            quantum: 1,
             text: ElfAddress(0),
             count,
             names: at,

@@ -5,13 +5,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::platform::Toolchain;
 use super::program::Program;
 use super::random::Random;
 
 /// How to build a program.
 pub struct Recipe {
     compiler: &'static str,
-    linker: &'static str,
+    /// The command that links, with the linker that it runs.
+    link: String,
+    objcopy: &'static str,
     flags: Vec<&'static str>,
     linking: Linking,
 }
@@ -25,36 +28,36 @@ enum Linking {
 
 impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}, {}, {:?}", self.compiler, self.flags.join(" "), self.linker, self.linking)
+        write!(
+            f,
+            "{} {}, {}, {:?}",
+            self.compiler,
+            self.flags.join(" "),
+            self.link.rsplit('=').next().unwrap(),
+            self.linking
+        )
     }
 }
 
 impl Recipe {
     /// Consecutive numbers go through the compilers, linkers and levels. The other flags are chosen at random.
-    pub fn choose(number: usize, random: &mut Random) -> Self {
+    pub fn choose(toolchain: &Toolchain, number: usize, random: &mut Random) -> Self {
         let mut flags = vec![["-O2", "-O3", "-Os", "-O1", "-O0"][number % 5]];
-        for flag in [
-            "-fno-omit-frame-pointer",
-            "-fstack-protector-strong",
-            "-fstack-clash-protection",
-            "-fcf-protection",
-            "-fno-plt",
-        ] {
-            flags.extend(random.one_in(4).then_some(flag));
-        }
+        flags.extend(toolchain.flags.iter().filter(|_| random.one_in(4)));
         let linking =
             random.pick(&[Linking::WithLibrary, Linking::WithLibrary, Linking::FixedAddress, Linking::Static]);
         flags.push(if linking == Linking::WithLibrary { "-fPIC" } else { "-fno-pie" });
-        Self { compiler: ["gcc", "clang"][number % 2], linker: ["bfd", "lld", "mold"][number % 3], flags, linking }
+        let (compiler, driver) = toolchain.compilers[number % 2];
+        let link = format!("{driver} -fuse-ld={}", ["bfd", "lld", "mold"][number % 3]);
+        Self { compiler, link, objcopy: toolchain.objcopy, flags, linking }
     }
 
     /// Returns the program with tables, and the one in which only libc and the start-up code have them.
     pub fn build(&self, program: &Program, directory: &Path) -> [PathBuf; 2] {
-        let Self { compiler, linker, flags, linking } = self;
+        let Self { compiler, link, objcopy, flags, linking } = self;
         fs::create_dir_all(directory).unwrap();
         fs::write(directory.join("main.c"), &program.main).unwrap();
         fs::write(directory.join("library.c"), &program.library).unwrap();
-        let link = format!("{compiler} -fuse-ld={linker}");
         let link = match linking {
             Linking::WithLibrary => {
                 format!(
@@ -66,7 +69,7 @@ impl Recipe {
         };
         let script = format!(
             "{compiler} {} -c main.c library.c; mkdir -p full bare
-            for object in main.o library.o; do cp $object full; objcopy -R .eh_frame $object bare/$object; done
+            for object in main.o library.o; do cp $object full; {objcopy} -R .eh_frame $object bare/$object; done
             cd full; {link}; cd ../bare; {link}",
             flags.join(" ")
         );

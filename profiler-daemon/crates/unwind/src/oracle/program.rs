@@ -1,6 +1,7 @@
 //! Writes a random C program: a call graph without cycles, whose functions have every kind of frame and of call.
 
-use super::arch::{assembly, fibers};
+use super::fibers;
+use super::platform::Assembly;
 use super::random::Random;
 
 /// The functions from `IN_LIBRARY` on are in a source file of their own, which may become a shared library.
@@ -48,19 +49,19 @@ pub struct Program {
 
 impl Program {
     /// It makes `rounds` calls into the graph, each of some thousand instructions, and then calls `finish`.
-    pub fn generate(random: &mut Random, rounds: usize) -> Self {
+    pub fn generate(assembly: &Assembly, random: &mut Random, rounds: usize) -> Self {
         let declarations: String = (0..FUNCTIONS).map(|index| format!("word f{index}(word);\n")).collect();
         let mut file = |indexes: std::ops::Range<usize>| {
-            let functions: String = indexes.map(|index| Function::write(random, index)).collect();
-            format!("{PRELUDE}{declarations}{functions}")
+            let functions: String = indexes.map(|index| Function::write(assembly, random, index)).collect();
+            format!("{PRELUDE}{}{declarations}{functions}", assembly.prelude)
         };
         let (outer, inner) = (file(0..IN_LIBRARY), file(IN_LIBRARY..FUNCTIONS));
         let roots: String = (0..IN_LIBRARY).map(|index| format!("f{index}, ")).collect();
         let [first, second] = [(); 2].map(|()| random.below(FUNCTIONS));
-        let (frame, last) = Function { random, index: 0, before: String::new(), helpers: 0 }.frame();
+        let (frame, last) = Function { assembly, random, index: 0, before: String::new(), helpers: 0 }.frame();
         // Half the programs run in a function that has no way out, as servers do.
         let end = random.pick(&["", "__builtin_trap();"]);
-        let fibers = fibers::write(random, FUNCTIONS);
+        let fibers = fibers::write(assembly, random, FUNCTIONS);
         let main = format!(
             "{outer}{fibers}
             char other_stack[1 << 20];
@@ -91,6 +92,7 @@ impl Program {
 
 /// One function `word fN(word x)` in the making. It calls only those of higher numbers.
 struct Function<'a> {
+    assembly: &'a Assembly,
     random: &'a mut Random,
     index: usize,
     /// Helpers and tables that must come before it.
@@ -99,8 +101,8 @@ struct Function<'a> {
 }
 
 impl Function<'_> {
-    fn write(random: &mut Random, index: usize) -> String {
-        let mut function = Function { random, index, before: String::new(), helpers: 0 };
+    fn write(assembly: &Assembly, random: &mut Random, index: usize) -> String {
+        let mut function = Function { assembly, random, index, before: String::new(), helpers: 0 };
         let definition = function.definition();
         function.before + &definition
     }
@@ -113,7 +115,7 @@ impl Function<'_> {
         }
         if self.random.one_in(6) {
             let callees = [self.callee(), self.callee()];
-            return assembly::function(self.random, &format!("f{index}"), &callees);
+            return (self.assembly.function)(self.random, &format!("f{index}"), &callees);
         }
         let (frame, last) = self.frame();
         let body: String = (0..=self.random.below(3)).map(|_| self.statement()).collect();
@@ -135,7 +137,8 @@ impl Function<'_> {
         let aligned = format!("_Alignas({alignment}) char aligned[{size}]; ESCAPE(aligned);");
         let dynamic = format!("char *dynamic = alloca(16 + x % {size}); ESCAPE(dynamic);");
         match self.random.below(12) {
-            0..=2 => (array, "ESCAPE(array);".into()),
+            0 | 1 => (array, "ESCAPE(array);".into()),
+            2 => (array + "SCALABLE", "ESCAPE(array);".into()),
             3 => (aligned, "ESCAPE(aligned);".into()),
             4 => (dynamic, "ESCAPE(dynamic);".into()),
             5 => (aligned + &dynamic, "ESCAPE(aligned); ESCAPE(dynamic);".into()),
@@ -199,13 +202,13 @@ impl Function<'_> {
             13 => format!("litter(x % 12); x += {}(x);", self.pointer()),
             14 => {
                 let name = self.new_name();
-                self.before += &assembly::threaded(self.random, &name, &callee);
+                self.before += &(self.assembly.threaded)(self.random, &name, &callee);
                 self.before += &format!("word {name}(word); word (*volatile {name}_pointer)(word) = {name};\n");
                 format!("litter(8); x += {name}{}(x);", self.random.pick(&["", "_pointer"]))
             }
             15 => {
                 let name = self.new_name();
-                self.before += &assembly::switcher(self.random, &name);
+                self.before += &(self.assembly.switcher)(self.random, &name);
                 self.before += &format!("word {name}(word, word (*)(word), char *);\n");
                 format!("x += on_next_stack(x, {callee}, {name});")
             }

@@ -6,7 +6,8 @@ use profiler_common::arch::RED_ZONE;
 use profiler_common::flag;
 use profiler_model::Sample;
 
-use super::arch::stepper::Stepper;
+use super::platform::Debuggee;
+use super::stepper::Stepper;
 use super::target::Process;
 use crate::trace::Trace;
 use crate::unwind_cache::UnwindCache;
@@ -25,18 +26,19 @@ pub struct Subject {
 
 impl Subject {
     /// The program must load no more code.
-    pub fn new(stepper: &Stepper) -> Self {
-        let mut sample = Sample::default();
+    pub fn new(stepper: &Stepper<impl Debuggee>) -> Self {
+        let (mut sample, pid) = (Sample::default(), stepper.debuggee.memory().pid);
         let task = &mut sample.head.task;
-        (task.pid, task.tid, task.start_stack) = (stepper.pid(), stepper.pid(), stepper.stack_top);
-        Self { process: Process::open(stepper.pid()), cache: UnwindCache::default(), sample }
+        (task.pid, task.tid, task.start_stack) = (pid, pid, stepper.stack_top);
+        Self { process: Process::open(pid), cache: UnwindCache::default(), sample }
     }
 
     /// The stack at the instruction where the program stands.
-    pub fn unwind(&mut self, stepper: &Stepper) -> Trace {
+    pub fn unwind(&mut self, stepper: &Stepper<impl Debuggee>) -> Trace {
         self.take_sample(stepper);
         let mut trace = Trace::default();
-        crate::unwind(&self.sample, &self.cache, &self.process, &mut trace).unwrap();
+        self.process.signal_return = stepper.signal_return;
+        crate::unwind_thread(&stepper.debuggee.thread(&self.sample), &self.cache, &self.process, &mut trace).unwrap();
         trace
     }
 
@@ -45,15 +47,16 @@ impl Subject {
         self.process.describe(pc)
     }
 
-    fn take_sample(&mut self, stepper: &Stepper) {
-        let (from, head) = (stepper.sampled_registers(), &mut self.sample.head);
-        head.registers = from;
-        let code = stepper.read(from.pc, head.code.len());
+    fn take_sample(&mut self, stepper: &Stepper<impl Debuggee>) {
+        let (debuggee, head) = (&stepper.debuggee, &mut self.sample.head);
+        (head.registers.pc, head.registers.sp) = (debuggee.pc(), debuggee.sp());
+        let (from, memory) = (head.registers, debuggee.memory());
+        let code = memory.bytes(from.pc, head.code.len());
         head.code[..code.len()].copy_from_slice(&code);
         head.code_length = code.len() as u64;
 
         // This is what the kernel copies once it knows the switches: each stack that has a frame, and what follows it.
-        let is_on_main = |sp: u64| stepper.stack_top - sp < MAIN_STACK;
+        let is_on_main = |sp: u64| stepper.stack_top.wrapping_sub(sp) < MAIN_STACK;
         let mut stacks: Vec<Range<u64>> = Vec::new();
         for sp in [from.sp].into_iter().chain(stepper.callers.iter().rev().map(|caller| caller.sp)) {
             let end = if is_on_main(sp) { stepper.stack_top } else { sp + GUESS };
@@ -66,7 +69,7 @@ impl Subject {
         head.stack_top = stacks[0].end;
         self.sample.stack.clear(usize::MAX);
         for stack in stacks {
-            self.sample.stack.push(stack.start, &stepper.read(stack.start, (stack.end - stack.start) as usize));
+            self.sample.stack.push(stack.start, &memory.bytes(stack.start, (stack.end - stack.start) as usize));
         }
     }
 }

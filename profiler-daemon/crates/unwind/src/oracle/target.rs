@@ -1,14 +1,15 @@
 //! A stopped program as the unwinder's target.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 
+use object::elf;
 use profiler_binary::headers::Headers;
 use profiler_binary::{Binary, Fingerprint};
-use profiler_model::FileOffset;
 
+use super::memory::ProcessMemory;
 use crate::code::Obstacle;
 use crate::instructions::Text;
+use crate::pc_info::Origin;
 use crate::target::{CodeFile, FileMapping, RuntimeRules, Source, Target};
 
 struct Mapping {
@@ -21,20 +22,25 @@ struct Mapping {
 /// Its mappings of code in files, and its memory.
 pub struct Process {
     mappings: Vec<Mapping>,
-    memory: File,
+    memory: ProcessMemory,
+    /// The code that signal handlers return to, which an emulator keeps in no file.
+    pub signal_return: Option<u64>,
 }
 
 impl Mapping {
-    /// Reads a line of `/proc/PID/maps`.
+    /// Reads a line of `/proc/PID/maps`, if it maps the start of a file. An emulator maps no code as executable, so the
+    /// file's own headers say where that is.
     fn parse(line: &str) -> Option<Self> {
         let fields: Vec<_> = line.split_whitespace().collect();
-        let [addresses, "r-xp", offset, _, _, path] = fields[..] else { return None };
-        let (start, end) = addresses.split_once('-')?;
-        let [start, end, offset] = [start, end, offset].map(|hex| u64::from_str_radix(hex, 16).unwrap());
+        let [addresses, _, "00000000", _, _, path] = fields[..] else { return None };
+        let start = u64::from_str_radix(addresses.split_once('-')?.0, 16).unwrap();
         let bytes = fs::read(path).ok()?;
-        let binary = Binary::read(&bytes, Headers::read(&bytes[..]).unwrap(), Fingerprint(0)).unwrap();
-        let bias = start - binary.page_address(FileOffset(offset), true)?.0;
-        let place = FileMapping { addresses: start..end, binary: binary.id, bias };
+        let binary = Binary::read(&bytes, Headers::read(&bytes[..]).ok()?, Fingerprint(0)).unwrap();
+        let mut loaded = binary.headers.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD).peekable();
+        let bias = start - loaded.peek()?.address.0;
+        let code = loaded.find(|segment| segment.flags & elf::PF_X != 0)?;
+        let addresses = bias + code.address.0..bias + code.address.0 + code.size;
+        let place = FileMapping { addresses, binary: binary.id, bias };
         Some(Self { place, name: path.rsplit('/').next()?.into(), binary, bytes })
     }
 }
@@ -42,9 +48,11 @@ impl Mapping {
 impl Process {
     /// The program must load no more code.
     pub fn open(pid: u32) -> Self {
-        let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-        let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
-        Self { mappings: maps.lines().filter_map(Mapping::parse).collect(), memory }
+        let memory = ProcessMemory::open(pid);
+        let mut mappings: Vec<_> = memory.maps().lines().filter_map(Mapping::parse).collect();
+        // Further segments may start in the file's first page.
+        mappings.dedup_by(|next, first| next.name == first.name);
+        Self { mappings, memory, signal_return: None }
     }
 
     fn find(&self, address: u64) -> Option<&Mapping> {
@@ -57,18 +65,14 @@ impl Process {
     }
 }
 
-impl Text for Process {
-    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        self.memory.read_at(buffer, address).unwrap_or(0)
-    }
-}
-
 /// Generated programs have no runtime.
 impl RuntimeRules for Process {}
 
 impl Target for &Process {
     fn source(&mut self, address: u64) -> Result<Source, Obstacle> {
-        self.known_file(address).map(Source::File).ok_or(Obstacle::Unmapped)
+        let in_memory = self.signal_return.filter(|start| (*start..start + 8).contains(&address));
+        let in_memory = in_memory.map(|_| Source::Memory(Origin::Generated));
+        self.known_file(address).map(Source::File).or(in_memory).ok_or(Obstacle::Unmapped)
     }
 
     fn known_file(&self, address: u64) -> Option<FileMapping> {
@@ -82,6 +86,6 @@ impl Target for &Process {
     }
 
     fn memory(&self) -> Result<Option<&dyn Text>, Obstacle> {
-        Ok(Some(*self))
+        Ok(Some(&self.memory))
     }
 }

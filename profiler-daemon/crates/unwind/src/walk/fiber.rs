@@ -49,6 +49,12 @@ impl<C: Code> Walker<'_, C> {
             && !self.is_thread_stack(frame.registers.sp().wrapping_sub(1))
     }
 
+    /// Whether this is what an entry point leaves that clears the link register and jumps on, as musl's does.
+    pub(crate) fn is_program_start(&self, planted: &Cursor) -> bool {
+        let start = (0, self.thread.sample.head.task.start_stack);
+        self.thread.arch.link.is_some() && (planted.registers.pc(), planted.registers.sp()) == start
+    }
+
     /// Ends the trace if `planted`, which stands where the return address of `frame` should, is a fiber's last word.
     ///
     /// Its maker puts 0 there, or the address of code that ends the fiber. A fiber's stack may be an array on its
@@ -57,6 +63,7 @@ impl<C: Code> Walker<'_, C> {
         let (pc, sp) = (planted.registers.pc(), planted.registers.sp());
         let is_on_thread_stack = self.is_thread_stack(sp.wrapping_sub(1));
         let is_end = match &planted.info {
+            None if self.is_program_start(planted) => true,
             None => pc == 0 && sp.is_multiple_of(self.thread.arch.call_alignment) && !is_on_thread_stack,
             Some(info) => info.call == Call::None && (!is_on_thread_stack || self.never_returns(planted)?),
         };
@@ -94,6 +101,16 @@ impl<C: Code> Walker<'_, C> {
         }
     }
 
+    /// Whether a word that is in no known mapping is more likely data than an address in code that is not known yet.
+    fn is_unlike_code(&self, word: u64) -> bool {
+        let arch = self.thread.arch;
+        !arch.code_addresses.contains(&word)
+            || match arch.instruction_alignment {
+                1 => word.is_multiple_of(8),
+                alignment => !word.is_multiple_of(alignment) || self.thread.sample.stack.word(word).is_some(),
+            }
+    }
+
     /// If the walk has ended at a word that is no return address, drops the frames below that which are not the
     /// thread's. A frame that never returns, just below someone else's stack, is the first of a copied fiber.
     pub(crate) fn examine_break(&mut self) -> Result<(), Pending> {
@@ -103,9 +120,8 @@ impl<C: Code> Walker<'_, C> {
         let contradiction = self.first_contradiction(self.trace.frames.len().saturating_sub(CHECKED_FRAMES))?;
         let length = contradiction.unwrap_or(self.trace.frames.len());
         self.trace.frames.truncate(length);
-        // In a crash the stack is more likely smashed. An unaligned word may be in code that is not known yet.
-        let word = bad.registers.pc();
-        let is_data = bad.info.is_some() || !self.thread.arch.code_addresses.contains(&word) || word.is_multiple_of(8);
+        // In a crash the stack is more likely smashed.
+        let is_data = bad.info.is_some() || self.is_unlike_code(bad.registers.pc());
         if self.thread.sample.is_crash() || !is_data && contradiction.is_none() {
             return Ok(());
         }

@@ -48,7 +48,7 @@ impl<C: Code> Walker<'_, C> {
         let callee = self.cursor(registers, Position::Return)?;
         let Some(rule) = callee.info.as_ref().and_then(|info| info.rule.clone()) else { return Ok(None) };
         Ok(match self.attempt(&callee, &rule, Position::Return)? {
-            Attempt::Found(caller) if caller.registers.sp() == candidate.registers.sp() => Some(caller),
+            Attempt::Found(caller) if self.is_frame_of(&caller, candidate) => Some(caller),
             _ => None,
         })
     }

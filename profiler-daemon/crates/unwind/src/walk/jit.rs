@@ -18,7 +18,10 @@ impl<C: Code> Walker<'_, C> {
         }
         let Some(jit) = self.code.jit(registers.pc()).map_err(|_| Pending)? else { return Ok(None) };
         Ok(Some(match jit.unwind(self.thread, registers, *position, self.trace) {
-            JitExit::Caller(registers) => Next::Caller(self.cursor(registers, Position::Return)?),
+            JitExit::Caller(mut registers) => {
+                registers.lose_link();
+                Next::Caller(self.cursor(registers, Position::Return)?)
+            }
             JitExit::Lacks(address) => {
                 let missing = Missing { address, same_stack: true, switch: None };
                 if self.trial_depth == 0 {

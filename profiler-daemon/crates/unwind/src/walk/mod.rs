@@ -2,6 +2,9 @@
 
 mod compact;
 mod fiber;
+mod frame_record;
+mod goroutine;
+mod huge_frame;
 mod interpreter_jit;
 mod jit;
 mod no_table;
@@ -109,7 +112,9 @@ impl<C: Code> Walker<'_, C> {
         for &pc in chain.iter().skip(index + 1) {
             let keeps_frame_pointer = info.is_some_and(|info| {
                 info.rule.as_ref().map_or(info.origin == Origin::Generated, |rule| {
-                    info.origin == Origin::Runtime || rule.cfa == self.thread.arch.frame_pointer_rule.cfa
+                    let arch = self.thread.arch;
+                    let has_record = arch.link.is_some() && rule.frame_record(arch.fp, arch.pc).is_some();
+                    info.origin == Origin::Runtime || rule.cfa == arch.frame_pointer_rule.cfa || has_record
                 })
             });
             info = self.info(pc, Position::Return)?;

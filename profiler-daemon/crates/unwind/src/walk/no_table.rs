@@ -67,7 +67,20 @@ impl<C: Code> Walker<'_, C> {
         } else {
             self.step_in_file(cursor, &mut unsure, shortfall.missing.is_none() && shortfall.odd.is_none())?
         };
+        for exit in exits.iter().filter(|_| caller.is_none() && self.thread.arch.link.is_some()) {
+            if let Attempt::NotAfterCall(planted) = self.attempt(cursor, &exit.rule, Position::Return)?
+                && self.is_program_start(&planted)
+            {
+                return Ok(Some(Next::Root));
+            }
+        }
         Ok(caller.map(Next::Caller))
+    }
+
+    /// The caller, if its call proves it. The proof knows better where the frame ends.
+    fn if_proven(&mut self, caller: &Cursor, callee: &Cursor) -> Result<Option<Cursor>, Pending> {
+        let proven = self.prove(caller, callee)?;
+        Ok(proven.map(|proven| if proven.registers.sp() == caller.registers.sp() { caller.clone() } else { proven }))
     }
 
     /// In a file, the frame pointer may well be an outer function's, or scratch. So it comes last, and must pass
@@ -93,7 +106,7 @@ impl<C: Code> Walker<'_, C> {
                     exit.confidence == Confidence::BareJump && saved_fp.is_some() && fp_of(caller) == saved_fp;
             }
             let Attempt::Found(caller) = attempt else { continue };
-            if self.is_proven(&caller, cursor)? {
+            if let Some(caller) = self.if_proven(&caller, cursor)? {
                 return Ok(Some(caller));
             }
             // A jump that stays in its function leaves the stack half a step off the alignment at its entry.
@@ -107,10 +120,12 @@ impl<C: Code> Walker<'_, C> {
         }
         let sp = cursor.registers.sp();
         if let Some(fp) = cursor.registers.get(self.thread.arch.fp).filter(|&fp| fp >= sp && fp.is_multiple_of(8))
-            && let Attempt::Found(caller) =
-                self.attempt(cursor, &self.thread.arch.frame_pointer_rule, Position::Return)?
+            && let Attempt::Found(caller) = self.attempt_frame_pointer(cursor)?
         {
-            if self.is_proven(&caller, cursor)? || owns_frame && self.may_have_called(&caller, cursor)? {
+            if let Some(caller) = self.if_proven(&caller, cursor)? {
+                return Ok(Some(caller));
+            }
+            if owns_frame && self.may_have_called(&caller, cursor)? {
                 return Ok(Some(caller));
             }
             if guess.is_none() && self.may_have_called(&caller, cursor)? && !self.has_return_address(sp..fp)? {
@@ -154,7 +169,7 @@ impl<C: Code> Walker<'_, C> {
         if sp.wrapping_sub(fp).wrapping_sub(1) < LARGEST_GENERATED_FRAME && self.is_same_stack(sp, fp) {
             return Ok(last_resort);
         }
-        Ok(match self.attempt(cursor, rule, Position::Return)? {
+        Ok(match self.attempt_frame_pointer(cursor)? {
             Attempt::Found(caller) => Some(caller),
             Attempt::NotAfterCall(caller) if caller.is_generated() => Some(caller),
             Attempt::Lacks(address) if last_resort.is_none() => {

@@ -12,8 +12,12 @@ pub const CHECKED_FRAMES: usize = 8;
 impl<C: Code> Walker<'_, C> {
     /// Whether the call that a frame is in leads to `pc`.
     fn reach(&mut self, caller: &Cursor, pc: u64) -> Result<Reach, Pending> {
-        let Some(target) = call_target(caller) else { return Ok(Reach::Unknown) };
-        match self.code.reach(target, pc) {
+        call_target(caller).map_or(Ok(Reach::Unknown), |target| self.reach_from(target, pc))
+    }
+
+    /// Whether a call to `function` leads to `pc`.
+    pub(crate) fn reach_from(&mut self, function: u64, pc: u64) -> Result<Reach, Pending> {
+        match self.code.reach(function, pc) {
             Err(Obstacle::Pending) => Err(Pending),
             reach => Ok(reach.unwrap_or(Reach::Never)),
         }
@@ -23,9 +27,19 @@ impl<C: Code> Walker<'_, C> {
     pub(crate) fn prove(&mut self, caller: &Cursor, callee: &Cursor) -> Result<Option<Cursor>, Pending> {
         let Reach::Proven { rule, .. } = self.reach(caller, callee.registers.pc())? else { return Ok(None) };
         Ok(match self.attempt(callee, &rule, Position::Return)? {
-            Attempt::Found(found) if found.registers.sp() == caller.registers.sp() => Some(found),
+            Attempt::Found(found) if self.is_frame_of(&found, caller) => Some(found),
             _ => None,
         })
+    }
+
+    /// Whether a rule has found the frame of a candidate, which may be known only by the word that holds its address.
+    /// That gives its stack pointer only where calls push that word.
+    pub(crate) fn is_frame_of(&self, found: &Cursor, candidate: &Cursor) -> bool {
+        let [found, candidate] = [found, candidate].map(|frame| &frame.registers);
+        match self.thread.arch.link {
+            None => found.sp() == candidate.sp(),
+            Some(_) => found.pc() == candidate.pc() && found.sp() >= candidate.sp(),
+        }
     }
 
     /// Whether the caller's call leads to the callee with the stack just so.

@@ -21,7 +21,9 @@ impl<C: Code> Walker<'_, C> {
     pub fn search(&mut self, cursor: &Cursor) -> Result<Option<Cursor>, Pending> {
         let (sp, top) = (cursor.registers.sp(), self.thread.sample.head.stack_top);
         let is_first_stack = (self.thread.registers.sp()..=top).contains(&sp);
-        for candidate in self.return_addresses(sp..if is_first_stack { top } else { u64::MAX }, MAX_CANDIDATES)? {
+        let in_link = cursor.registers.link().map(|pc| self.cursor(cursor.registers.only(pc, sp), Position::Return));
+        let on_stack = self.return_addresses(sp..if is_first_stack { top } else { u64::MAX }, MAX_CANDIDATES)?;
+        for candidate in in_link.transpose()?.into_iter().chain(on_stack) {
             if let Some(caller) = self.prove(&candidate, cursor)? {
                 self.trace.searched = true;
                 return Ok(Some(caller));
@@ -37,10 +39,12 @@ impl<C: Code> Walker<'_, C> {
         let (sample, length) = (self.thread.sample, self.trace.frames.len());
         let outer_part = sample.stack.segments().map(|(start, _)| start).filter(|start| *start > cursor.registers.sp());
         let Some(start) = outer_part.min().filter(|_| self.trial_depth == 0) else { return Ok(false) };
-        for mut candidate in self.return_addresses(start..sample.head.stack_top, MAX_CANDIDATES)? {
+        for candidate in self.return_addresses(start..sample.head.stack_top, MAX_CANDIDATES)? {
             let recurs = self.trace.frames.iter().any(|frame| frame.pc == candidate.registers.pc());
             for frame_pointer in self.frame_pointers(candidate.registers.sp()) {
+                let mut candidate = candidate.clone();
                 candidate.registers.set(self.thread.arch.fp, frame_pointer);
+                self.place_by_own_record(&mut candidate)?;
                 if !self.try_out(candidate.clone())? {
                     continue;
                 }
@@ -65,7 +69,8 @@ impl<C: Code> Walker<'_, C> {
         let mut found = Vec::new();
         for slot in slots.take(MAX_WORDS) {
             // Most words on a stack are small numbers.
-            let Some(pc) = stack.word(slot).filter(|&pc| pc >= self.thread.arch.code_addresses.start) else { continue };
+            let word = stack.word(slot).map(|word| self.thread.registers.address(word));
+            let Some(pc) = word.filter(|&pc| pc >= self.thread.arch.code_addresses.start) else { continue };
             let cursor = self.cursor(self.thread.registers.only(pc, slot.wrapping_add(8)), Position::Return)?;
             if cursor.info.as_ref().is_some_and(|info| {
                 matches!(info.call, Call::Direct(_) | Call::Indirect) || info.role == Role::SignalReturn

@@ -1,18 +1,16 @@
 //! Finds one frame's caller: by its table, or else [without one](super::no_table), and only then by a search.
 
-use profiler_common::{Skip, flag};
+use profiler_common::flag;
 use profiler_model::Truncation;
 
-use super::proof::calls_function_of;
 use super::walker::{Attempt, Cursor, Next, Pending, Shortfall, Walker};
 use crate::code::Code;
 use crate::instructions::Role;
 use crate::memory::{Fault, Memory};
 use crate::pc_info::{Origin, PcInfo};
-use crate::registers::Registers;
 use crate::rule::Rule;
 use crate::switches;
-use crate::trace::{HUGE_FRAME, Missing, Position};
+use crate::trace::{Missing, Position};
 
 /// The code at an entry point pushes no more than this before its call.
 const ENTRY_FRAME: u64 = 64;
@@ -25,7 +23,8 @@ impl<C: Code> Walker<'_, C> {
             Role::Root | Role::FiberRoot => return Ok(Next::Root),
             Role::NearEntry if head.task.start_stack.wrapping_sub(sp) <= ENTRY_FRAME => return Ok(Next::Root),
             Role::ResumesParked => return self.resume_parked(),
-            Role::SwitchesWithoutFrame => return self.leave_system_stack(cursor, info),
+            Role::SwitchesStack => return self.leave_switch(cursor, info),
+            _ if let Some(frame) = self.at_own_call(cursor, info)? => return self.step(&frame),
             _ if self.is_generated_root(cursor) => return Ok(Next::Root),
             _ => {}
         }
@@ -81,9 +80,8 @@ impl<C: Code> Walker<'_, C> {
 
     /// The word at `address`, which `rule` needs for `frame`.
     pub(crate) fn missing(&self, rule: &Rule, frame: &Cursor, address: u64) -> Missing {
-        let arch = self.thread.arch;
-        let switch = switches::of_rule(arch, frame.registers.pc(), rule);
-        Missing { address, same_stack: rule.has_fixed_size(arch.sp), switch }
+        let switch = switches::of_rule(self.thread, &frame.registers, frame.position, rule);
+        Missing { address, same_stack: rule.has_fixed_size(self.thread.arch.sp), switch }
     }
 
     fn attempt_table(&mut self, cursor: &Cursor, info: &PcInfo, rule: &Rule) -> Result<Attempt, Pending> {
@@ -119,33 +117,8 @@ impl<C: Code> Walker<'_, C> {
                 if is_sound { Attempt::Found(caller) } else { Attempt::NotAfterCall(caller) }
             }
         };
-        if memory.lowest != u64::MAX && memory.lowest - sp >= HUGE_FRAME && self.trial_depth == 0 {
-            self.note_huge_frame(cursor, rule, memory.lowest, &attempt);
-        }
+        self.note_huge_frame(cursor, rule, &memory, &attempt);
         Ok(attempt)
-    }
-
-    /// A frame of fixed size is known again by its own return address, and any other by that of the call that it made.
-    fn note_huge_frame(&mut self, cursor: &Cursor, rule: &Rule, end: u64, attempt: &Attempt) {
-        let (sp, sample) = (cursor.registers.sp(), self.thread.sample);
-        let (stack, first_stack) = (&sample.stack, self.thread.registers.sp()..sample.head.stack_top);
-        let is_one_stack = !sample.has(flag::GUESSED_TOP) && first_stack.contains(&sp) && first_stack.contains(&end);
-        // What lies between two stacks is no frame's locals, and may hold a third.
-        if !rule.has_fixed_size(self.thread.arch.sp) && !is_one_stack {
-            return;
-        }
-        let guard = |registers: &Registers| {
-            Some((registers.sp().wrapping_sub(8), registers.pc())).filter(|(at, pc)| stack.word(*at) == Some(*pc))
-        };
-        let (guard_address, guard_value) = match attempt {
-            Attempt::Found(caller) if rule.has_fixed_size(self.thread.arch.sp) => guard(&caller.registers),
-            Attempt::Found(caller) => guard(&cursor.registers).or_else(|| guard(&caller.registers)),
-            // Nothing can be read at 0, so that guard always holds. The next sample learns a better one.
-            Attempt::Lacks(_) if end < self.thread.sample.head.stack_top => guard(&cursor.registers).or(Some((0, 0))),
-            _ => return,
-        }
-        .unwrap_or_default();
-        self.trace.skips.push(Skip { start: sp + ENTRY_FRAME, end, guard_address, guard_value });
     }
 
     /// The thread is at an address that is no code. After a call through a bad pointer, the caller is on top.
@@ -161,32 +134,5 @@ impl<C: Code> Walker<'_, C> {
             return Ok(Next::Caller(caller));
         }
         Ok(self.search(cursor)?.map_or(Next::Stuck(Truncation::UnknownCode), Next::Caller))
-    }
-
-    /// The return address is on top of this stack before the switch, and on top of the parked one after it.
-    fn leave_system_stack(&mut self, cursor: &Cursor, info: &PcInfo) -> Result<Next, Pending> {
-        let parked_sp = self.thread.sample.head.parked_sp;
-        let has_resumed = self.trace.frames.iter().any(|frame| frame.sp == parked_sp.wrapping_add(8));
-        let mut parked = cursor.clone();
-        parked.registers.set_sp(parked_sp);
-        for frame in [cursor, &parked].into_iter().take(if has_resumed { 1 } else { 2 }) {
-            if let Some(rule) = &info.rule
-                && let Attempt::Found(caller) = self.attempt(frame, rule, Position::Return)?
-                && calls_function_of(&caller, frame)
-            {
-                return Ok(Next::Caller(caller));
-            }
-        }
-        Ok(Next::Stuck(Truncation::NoUnwindInfo))
-    }
-
-    /// Goes on in the function that asked for a larger stack. Once the runtime has put that aside, the thread works for none.
-    fn resume_parked(&mut self) -> Result<Next, Pending> {
-        let head = &self.thread.sample.head;
-        let has_resumed = self.trace.frames.iter().any(|frame| frame.sp == head.parked_sp);
-        let caller = self.cursor(self.thread.registers.only(head.parked_pc, head.parked_sp), Position::Return)?;
-        let is_in_runtime =
-            caller.info.as_ref().is_some_and(|info| info.origin == Origin::Runtime && info.may_be_returned_to());
-        Ok(if is_in_runtime && !has_resumed { Next::Caller(caller) } else { Next::Root })
     }
 }

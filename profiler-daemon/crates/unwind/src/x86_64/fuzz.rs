@@ -4,7 +4,7 @@ use profiler_model::Sample;
 use profiler_support::fuzz::Input;
 
 use super::synthetic::{CODE, Program, STACK};
-use super::{ARCH, paths};
+use super::{ARCH, tables};
 use crate::dwarf;
 use crate::hints::SnapshotHints;
 use crate::trace::Position;
@@ -53,9 +53,9 @@ pub fn unwinder(input: &[u8]) {
     SnapshotHints::default().learn(&sample, &trace);
 
     // These two are asked only of code in files.
-    paths::exits_or_entries(&program, ip, Position::Interrupted);
+    ARCH.paths.exits_or_entries(&program, ip, Position::Interrupted);
     if let Some(rule) = program.row(ip).and_then(|row| row.rule) {
-        paths::repair_table_rule(&program, ip, rule);
+        tables::repair_table_rule(ARCH.paths, &program, ip, rule);
     }
 }
 

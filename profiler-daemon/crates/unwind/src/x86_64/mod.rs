@@ -1,28 +1,31 @@
 //! All that the unwinder knows of x86-64: its registers, its idioms, and what its instructions do to the stack.
 
 mod abi;
-mod explorer;
+mod effects;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+mod isa;
 mod lead_in;
-mod machine;
-mod paths;
 mod patterns;
 mod steps;
 #[cfg(any(test, feature = "fuzzing"))]
-pub mod synthetic;
+mod synthetic;
+mod tables;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use profiler_common::x86_64::{PAGE, PtRegs};
+use gimli::Vendor;
+use profiler_binary::Fde;
+use profiler_common::x86_64::{PAGE, PtRegs, RETURN_SLOT_SLACK};
 use profiler_model::Sample;
 
-use self::abi::{CALLEE_SAVED, FP, PC, SP};
+use self::abi::{CALLEE_SAVED, FP, PC, SP, X86};
 use crate::arch::Arch;
-use crate::instructions::{Call, Confidence, Instructions, Reach, Role, StackStep, Text};
+use crate::go::GoFrames;
+use crate::instructions::{Call, Instructions, Role, StackStep, Text};
 use crate::registers::Registers;
 use crate::rule::Rule;
 use crate::thread::{Mode, Thread};
@@ -33,15 +36,25 @@ pub static ARCH: Arch = Arch {
     sp: SP,
     fp: FP,
     pc: PC,
+    link: None,
     callee_saved: &CALLEE_SAVED,
     call_alignment: 16,
+    instruction_alignment: 1,
+    return_slot_slack: RETURN_SLOT_SLACK,
+    dwarf_vendor: Vendor::Default,
     page: PAGE,
     // From the usual `vm.mmap_min_addr` to the end of what four levels of page tables cover.
     code_addresses: 0x1_0000..1 << 47,
     frame_pointer_rule: LazyLock::new(patterns::frame_pointer_rule),
     signal_frame_rule: LazyLock::new(patterns::signal_frame_rule),
-    fixed_frame: patterns::fixed_frame,
-    instructions: &Decoder,
+    go: GoFrames {
+        fixed: patterns::fixed_frame,
+        injected: patterns::fixed_frame,
+        morestack: || patterns::fixed_frame(0),
+        switched: |_, _, rule| vec![(None, rule.clone())],
+    },
+    instructions: &X86,
+    paths: &X86,
 };
 
 /// A sampled thread with these registers.
@@ -56,9 +69,7 @@ pub fn thread<'a>(sample: &'a Sample, r: &PtRegs) -> Thread<'a> {
     Thread { arch: &ARCH, sample, registers: Registers::new(&values, PC, SP), mode }
 }
 
-struct Decoder;
-
-impl Instructions for Decoder {
+impl Instructions for X86 {
     fn call_before(&self, text: &dyn Text, address: u64) -> Call {
         patterns::call_before(text, address)
     }
@@ -71,27 +82,15 @@ impl Instructions for Decoder {
         patterns::is_ordinary_throughout(text, addresses)
     }
 
-    fn exits(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
-        paths::exits(text, pc, position)
-    }
-
-    fn exits_or_entries(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
-        paths::exits_or_entries(text, pc, position)
-    }
-
-    fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach {
-        paths::reach(text, function, pc)
-    }
-
     fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]> {
         steps::stack_steps(code)
     }
 
-    fn first_on_path(&self, text: &dyn Text, pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
-        steps::first_on_path(text, pc, is_wanted)
+    fn is_table_exact(&self, _: &dyn Text, _: &Fde) -> bool {
+        true
     }
 
-    fn repair_table_rule(&self, text: &dyn Text, pc: u64, rule: Rule) -> Rule {
-        paths::repair_table_rule(text, pc, rule)
+    fn repair_table_rule(&self, text: &dyn Text, _: &Fde, pc: u64, rule: Rule) -> Rule {
+        tables::repair_table_rule(self, text, pc, rule)
     }
 }

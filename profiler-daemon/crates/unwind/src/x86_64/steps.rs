@@ -1,45 +1,8 @@
-//! Follows one path through some code, which is much quicker than exploring them all.
+//! What straight code does to the stack.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 
-use crate::instructions::{StackStep, Text};
-
-/// A path is read in at most this many blocks of this size.
-const MAX_BLOCKS: usize = 8;
-const BLOCK: usize = 512;
-
-pub fn first_on_path(text: &dyn Text, mut pc: u64, is_wanted: &dyn Fn(u64) -> bool) -> Option<u64> {
-    let (mut block, mut loops, mut is_type_check) = ([0; BLOCK], Vec::new(), false);
-    for _ in 0..MAX_BLOCKS {
-        let length = text.read(pc, &mut block);
-        let instructions = Decoder::with_ip(64, &block[..length], pc, DecoderOptions::NONE).into_iter();
-        for instruction in instructions.take_while(|instruction| !instruction.is_invalid()) {
-            let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
-            pc = match instruction.flow_control() {
-                _ if is_wanted(next) => return Some(next),
-                FlowControl::Next | FlowControl::Call | FlowControl::IndirectCall => next,
-                // The way on is for one class only, and may be its inlined method. The other way is still the caller's.
-                FlowControl::ConditionalBranch
-                    if is_type_check && instruction.mnemonic() == Mnemonic::Jne && target > next =>
-                {
-                    target
-                }
-                FlowControl::ConditionalBranch if target >= next || loops.contains(&next) => next,
-                FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch => target,
-                _ => return None,
-            };
-            is_type_check = instruction.mnemonic() == Mnemonic::Cmp && instruction.op1_kind() == OpKind::Immediate32;
-            if pc != next {
-                loops.push(next);
-                break;
-            }
-        }
-        if is_wanted(pc) {
-            return Some(pc);
-        }
-    }
-    None
-}
+use crate::instructions::StackStep;
 
 pub fn stack_steps(code: &[u8]) -> Box<[StackStep]> {
     use FlowControl::{Call, ConditionalBranch, IndirectCall, Next};
@@ -68,6 +31,8 @@ fn step(instruction: Instruction) -> Option<StackStep> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::instructions::{Paths, Text};
+    use crate::x86_64::abi::X86;
 
     struct Bytes(&'static [u8]);
 
@@ -81,7 +46,7 @@ mod tests {
     fn a_path_goes_round_a_loop_once_and_passes_cold_code() {
         // 0: nop; nop; 2: jne 0; 4: je 8; 6: jmp 9; 8: nop; 9: nop; ret
         let first = |wanted: &[u64]| {
-            first_on_path(&Bytes(&[0x90, 0x90, 0x75, 0xfc, 0x74, 2, 0xeb, 1, 0x90, 0x90, 0xc3]), 2, &|it| {
+            X86.first_on_path(&Bytes(&[0x90, 0x90, 0x75, 0xfc, 0x74, 2, 0xeb, 1, 0x90, 0x90, 0xc3]), 2, &|it| {
                 wanted.contains(&it)
             })
         };

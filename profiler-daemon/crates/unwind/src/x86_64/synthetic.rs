@@ -99,14 +99,14 @@ impl Code for Program {
     }
 
     fn exits<'a>(&mut self, pc: u64, position: Position, info: &'a PcInfo) -> Result<&'a [Exit], Obstacle> {
-        let exits = ARCH.instructions.exits(self, pc, position).into_iter();
+        let exits = ARCH.paths.exits(self, pc, position).into_iter();
         Ok(info
             .exits
             .get_or_init(|| exits.map(|(confidence, rule)| Exit { confidence, rule: Arc::new(rule) }).collect()))
     }
 
     fn reach(&mut self, function: u64, pc: u64) -> Result<Reach, Obstacle> {
-        Ok(ARCH.instructions.reach(self, function, pc))
+        Ok(ARCH.paths.reach(self, function, pc))
     }
 
     fn breaks(&mut self) -> Option<Breaks> {

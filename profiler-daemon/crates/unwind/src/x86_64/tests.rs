@@ -5,7 +5,7 @@ use profiler_model::{Outcome, Sample, Truncation};
 use proptest::prelude::*;
 
 use super::synthetic::{CODE, FUNCTION, Program, STACK};
-use super::{abi, paths};
+use super::{ARCH, abi};
 use crate::hints::SnapshotHints;
 use crate::rule;
 use crate::trace::{Position, Trace};
@@ -73,7 +73,7 @@ fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
 /// Where the first of the rules that a function's instructions give puts the frame's end: a register and an offset.
 fn frame_end(code: &[u8], offset: u64, position: Position) -> (gimli::Register, i32) {
     let program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (code, None)]);
-    match paths::exits_or_entries(&program, LEAF + offset, position)[0].1.cfa {
+    match ARCH.paths.exits_or_entries(&program, LEAF + offset, position)[0].1.cfa {
         rule::Value::Chain(crate::chain::Chain { base, loads: 0, offsets: [offset, ..] }) => (base, offset),
         ref other => panic!("{other:?}"),
     }

@@ -1,12 +1,25 @@
 //! Writes functions as people do in assembly: `rbp` as scratch, pushes in mid-function, a stack pointer that is kept
 //! in any register while the stack is realigned. Their unwind tables are exact.
 
+use crate::oracle::platform::Assembly;
 use crate::oracle::random::Random;
 
-const PRESERVED: [&str; 6] = ["%rbp", "%rbx", "%r12", "%r13", "%r14", "%r15"];
+pub const ASSEMBLY: Assembly = Assembly {
+    prelude: "#define SCALABLE\n",
+    function,
+    threaded,
+    switcher,
+    fiber_switch,
+    fiber_start: include_str!("fibers.c"),
+    opaque_marker: &OPAQUE_MARKER,
+};
 
-/// A `nop` that follows the call in a function whose frame nothing but a table can prove.
-pub const OPAQUE_MARKER: [u8; 7] = [0x0f, 0x1f, 0x80, b'o', b'p', b'a', b'q'];
+/// The bytes that `switch_fiber` pushes.
+pub const SAVED_BY_SWITCH: u64 = 48;
+
+const PRESERVED: [&str; 6] = ["%rbp", "%rbx", "%r12", "%r13", "%r14", "%r15"];
+/// A `nop`.
+const OPAQUE_MARKER: [u8; 7] = [0x0f, 0x1f, 0x80, b'o', b'p', b'a', b'q'];
 
 #[derive(Default)]
 struct Writer {
@@ -70,8 +83,7 @@ impl Writer {
     }
 }
 
-/// A top-level `asm` that defines `word name(word)`. It calls the first callee, and calls or jumps to the second.
-pub fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
+fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
     let mut out = Writer::start(name);
     let mut saved = PRESERVED.to_vec();
     saved.rotate_left(random.below(PRESERVED.len()));
@@ -115,9 +127,7 @@ pub fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> Strin
     out.end(name)
 }
 
-/// Defines `word name(word)` as threaded code: it reserves stack and leaves that dirty, and its parts are joined by
-/// jumps through pointers. No path can be followed from its body to its end, and at times none from its entry to that.
-pub fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
+fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
     let (mut out, next, size) = (Writer::start(name), random.pick(&PRESERVED), 8 * (2 + random.below(12)) as isize);
     out.save(next);
     out.grow(&format!("sub ${size}, %rsp"), size);
@@ -135,9 +145,7 @@ pub fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
     out.end(name)
 }
 
-/// Defines `word name(word x, word (*function)(word), char *top)`, which calls `function` on the stack at `top`. It
-/// keeps the way back in a register, as psm does, or on the new stack, as OCaml and Wasmtime do.
-pub fn switcher(random: &mut Random, name: &str) -> String {
+fn switcher(random: &mut Random, name: &str) -> String {
     let (mut out, anchor) = (Writer::start(name), random.pick(&PRESERVED));
     out.save(anchor);
     out.line(&format!("mov %rsp, {anchor}; .cfi_def_cfa_register {anchor}"));
@@ -154,8 +162,7 @@ pub fn switcher(random: &mut Random, name: &str) -> String {
     out.end(name)
 }
 
-/// Defines `switch_fiber(void **from, void *to)`, with the label `switched` where the other fiber goes on.
-pub fn fiber_switch() -> String {
+fn fiber_switch() -> String {
     let mut out = Writer::start("switch_fiber");
     PRESERVED.iter().for_each(|register| out.save(register));
     out.line("mov %rsp, (%rdi); mov %rsi, %rsp; .globl switched; switched:");

@@ -1,25 +1,11 @@
-//! Runs instructions on symbols instead of numbers, to see what they do to the stack and to saved registers.
+//! What instructions do to the stack and to saved registers.
 
 use gimli::{Register, X86_64};
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register as Operand};
 
-use super::abi::{CALLEE_SAVED, FP, SP};
+use super::abi::{CALLEE_SAVED, FP, SP, X86};
 use crate::chain::Chain;
-
-/// More words than this are rarely of use, and each costs time at every branch.
-const MAX_STORES: usize = 48;
-/// The base of an address of code or data, which is 0.
-const CONSTANT: Register = Register(31);
-/// Bases from here up stand for stack pointers that were realigned or moved by an unknown amount.
-const FIRST_OPAQUE: u16 = 32;
-
-/// A value in terms of the registers at the start, or `None` if it is unknown.
-pub type Symbol = Option<Chain>;
-
-/// Whether a value can be computed from the registers and the stack at the start.
-pub fn is_real(chain: &Chain) -> bool {
-    chain.base.0 < CONSTANT.0
-}
+use crate::symbolic::{CONSTANT, Machine, Symbol};
 
 /// The DWARF number of a general register of any width.
 fn number(register: Operand) -> Option<Register> {
@@ -28,70 +14,7 @@ fn number(register: Operand) -> Option<Register> {
     Some(Register(BY_ENCODING.get(encoding).copied().unwrap_or(encoding as u16)))
 }
 
-/// The state on one path.
-#[derive(Clone)]
-pub struct Machine {
-    registers: [Symbol; 16],
-    /// Words that were written, by address. All others are as they were at the start.
-    stores: Vec<(Chain, Symbol)>,
-    next_opaque: u16,
-    /// What the stack pointer was compared with by the last instruction.
-    compared: Symbol,
-    /// A bit for each register that holds an entry of a table, or a sum with one.
-    from_table: u16,
-    /// Whether a callee-saved register has been popped, as in an epilogue.
-    pub has_restored: bool,
-}
-
-impl Machine {
-    pub fn new() -> Self {
-        let registers = std::array::from_fn(|number| Some(Chain::of(Register(number as u16))));
-        Self {
-            registers,
-            stores: Vec::new(),
-            next_opaque: FIRST_OPAQUE,
-            compared: None,
-            from_table: 0,
-            has_restored: false,
-        }
-    }
-
-    pub fn get(&self, register: Register) -> Symbol {
-        *self.registers.get(usize::from(register.0))?
-    }
-
-    pub fn set(&mut self, register: Register, mut value: Symbol) {
-        // The stack goes on being used from wherever it is, so what is pushed there can be found again.
-        if register == SP && value.is_none() {
-            value = Some(Chain::of(Register(self.next_opaque)));
-            self.next_opaque = self.next_opaque.saturating_add(1);
-        }
-        if let Some(slot) = self.registers.get_mut(usize::from(register.0)) {
-            *slot = value;
-        }
-    }
-
-    pub fn stores(&self) -> &[(Chain, Symbol)] {
-        &self.stores
-    }
-
-    pub fn load(&self, address: Symbol) -> Symbol {
-        let address = address?;
-        self.stores
-            .iter()
-            .find(|(at, _)| *at == address)
-            .map_or_else(|| Some(address).filter(is_real)?.load(), |(_, value)| *value)
-    }
-
-    fn store(&mut self, address: Symbol, value: Symbol) {
-        let Some(address) = address.filter(|address| address.base != CONSTANT) else { return };
-        if let Some((_, old)) = self.stores.iter_mut().find(|(at, _)| *at == address) {
-            *old = value;
-        } else if value.is_some() && self.stores.len() < MAX_STORES {
-            self.stores.push((address, value));
-        }
-    }
-
+impl Machine<X86> {
     fn move_sp(&mut self, by: i64) {
         self.set(SP, self.get(SP).and_then(|sp| sp.plus(by)));
     }
@@ -138,26 +61,9 @@ impl Machine {
     /// Whether the first operand is, or was computed from, an entry of a table.
     pub fn uses_table(&self, instruction: &Instruction, index: u32) -> bool {
         match instruction.op_kind(index) {
-            OpKind::Register => {
-                number(instruction.op_register(index)).is_some_and(|it| self.from_table >> it.0 & 1 != 0)
-            }
+            OpKind::Register => number(instruction.op_register(index)).is_some_and(|it| self.is_from_table(it)),
             OpKind::Memory => instruction.memory_index() != Operand::None,
             _ => false,
-        }
-    }
-
-    /// Takes the branch on which the last comparison found its operands equal. Loops that probe a large frame page by
-    /// page end that way, after more turns than are followed here.
-    pub fn assume_equal(&mut self) {
-        if self.compared.is_some() {
-            self.set(SP, self.compared);
-        }
-    }
-
-    /// Loses what a callee or the kernel may change.
-    pub fn clobber(&mut self) {
-        for register in (0..16).map(Register).filter(|register| *register != SP && !CALLEE_SAVED.contains(register)) {
-            self.set(register, None);
         }
     }
 
@@ -174,7 +80,7 @@ impl Machine {
                 Mnemonic::Add | Mnemonic::Sub => self.uses_table(instruction, 0) || self.uses_table(instruction, 1),
                 _ => self.uses_table(instruction, 1),
             };
-            self.from_table = self.from_table & !(1 << target.0) | u16::from(is_entry) << target.0;
+            self.set_from_table(target, is_entry);
         }
         let constant = || instruction.try_immediate(1).ok().map(|constant| constant as i64);
         let plus = |by: Option<i64>| self.operand(instruction, 0)?.plus(by?);

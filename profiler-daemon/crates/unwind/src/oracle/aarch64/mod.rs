@@ -1,0 +1,20 @@
+//! The oracle for arm64, which runs on any host.
+
+mod assembly;
+mod debuggee;
+mod remote;
+
+use self::debuggee::Emulated;
+use super::examination::{examine, examine_chosen};
+
+#[test]
+#[ignore = "slow"]
+fn generated_programs_unwind_at_every_instruction() {
+    assert!(examine::<Emulated>(0..2, 4) > 10_000);
+}
+
+#[test]
+#[ignore = "steps through more than a million instructions under emulation"]
+fn half_a_million_generated_stacks_unwind_with_tables_and_without() {
+    examine_chosen::<Emulated>(100..130, 500_000);
+}
