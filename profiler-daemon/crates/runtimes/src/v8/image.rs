@@ -24,6 +24,8 @@ const BASELINE: u64 = 10;
 /// Both objects have 64 bytes of instructions.
 const OPTIMIZED_START: u64 = CODE.start + 32;
 const BASELINE_START: u64 = CODE.start + 0x120;
+/// Where the baseline frame has its closure.
+pub const CLOSURE: u64 = STACK.start + 0x70;
 
 const fn smi(value: u64) -> u64 {
     value << 32
@@ -37,11 +39,7 @@ impl Image {
         let script = image.add_v8_object(TYPES.script, &[source, path, 0, 0, 0, 0, 0, smi(1)]);
         let lines = image.add_table(&[2, 4]);
         let bytecode = image.add_v8_object(TYPES.bytecode, &[smi(2), 0, lines, 0, 0, 0, 0, 0x0404]);
-        let [run, outer, inner] = [("run", 0), (name, 4), ("inner", 11)].map(|(name, start)| {
-            let name = image.add_v8_string(name);
-            let scope = image.add_v8_object(TYPES.scope_info, &[0, 0, 0, name, 0, name, smi(start)]);
-            image.add_v8_object(TYPES.shared, &[bytecode, scope, 0, script, 0])
-        });
+        let [run, outer, inner] = [("run", 0), (name, 4), ("inner", 11)].map(|(name, start)| image.add_function(name, start, [bytecode, script]));
         let literals = image.add_v8_object(0, &[smi(1), inner | 2]);
         let calls = image.add_table(bytemuck::cast_slice(&[SourcePosition::new(5, u32::MAX).0, 0]));
         let data = image
@@ -52,11 +50,29 @@ impl Image {
         let ends = image.add_table(&[4, 10, 10]);
         image.add_code(BASELINE_START, BASELINE, [bytecode, ends]);
 
-        let (closure, fp) = (image.add_v8_object(0, &[0, 0, 0, run]), STACK.start + 0x80);
+        let (closure, fp) = (image.add_v8_object(0, &[0, 0, 0, run]), CLOSURE + 16);
         image.put(REGISTERS, &[OPTIMIZED_START + 8, STACK.start, STACK.start + 16]);
         image.put(STACK.start + 16, &[fp, BASELINE_START + 10]);
         image.put(fp - 32, &[bytecode, 0, closure, closure, 0, NATIVE]);
         image
+    }
+
+    /// Gives the baseline frame the closure of a new function that has the bytecode of `run`, which stays as it is.
+    #[cfg(test)]
+    pub fn with_look_alike(mut self, name: &str) -> Self {
+        let word = |address: u64| bytemuck::pod_read_unaligned::<u64>(&self.bytes[address as usize..][..8]);
+        let run = word(word(CLOSURE) + 31);
+        let (bytecode, script) = (word(run + 7), word(run + 31));
+        let shared = self.add_function(name, 0, [bytecode, script]);
+        let closure = self.add_v8_object(0, &[0, 0, 0, shared]);
+        self.put(CLOSURE, &[closure]);
+        self
+    }
+
+    fn add_function(&mut self, name: &str, start: u64, [bytecode, script]: [u64; 2]) -> u64 {
+        let name = self.add_v8_string(name);
+        let scope = self.add_v8_object(TYPES.scope_info, &[0, 0, 0, name, 0, name, smi(start)]);
+        self.add_v8_object(TYPES.shared, &[bytecode, scope, 0, script, 0])
     }
 
     /// Its instructions are all `leave`.

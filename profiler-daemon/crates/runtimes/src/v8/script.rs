@@ -26,7 +26,7 @@ pub struct ScriptKey {
 
 impl ScriptKey {
     pub fn read(heap: Heap<'_>, script: u64) -> Option<Self> {
-        let id = heap.word(heap.checked(script, heap.layout.types.script)?, heap.layout.script_line_ends + ID)?;
+        let id = id(heap, heap.checked(script, heap.layout.types.script)?)?;
         let name = heap.string(heap.word(script, NAME)?).unwrap_or_default();
         let length = heap.characters(heap.word(script, SOURCE)?).iter().flatten().map(|run| run.count).sum();
         Some(Self { id, name: name.strip_prefix("file://").unwrap_or(&name).into(), length })
@@ -77,6 +77,11 @@ impl Script {
         let line = self.first_line + self.line_ends.partition_point(|&end| end <= position) as i64;
         if u64::from(position) <= self.length && self.length > 0 { line.try_into().unwrap_or(0) } else { 0 }
     }
+}
+
+/// Each isolate numbers its scripts in order.
+pub fn id(heap: Heap<'_>, script: u64) -> Option<u64> {
+    heap.word(script, heap.layout.script_line_ends + ID)
 }
 
 /// The `SharedFunctionInfo`s of a script, and in later versions other objects among them.

@@ -1,5 +1,6 @@
 use proptest::prelude::*;
 
+use super::image::CLOSURE;
 use crate::jit::image::Image;
 
 fn at(now: u64, name: &str, optimization: u64) -> Image {
@@ -25,6 +26,21 @@ fn a_look_alike_gives_no_name_to_a_sample_that_may_be_older() {
     old.frames(&isolates, &old.sample(90));
     assert_eq!(at(200, "new", 2).frames(&isolates, &old.sample(110)), ["[javascript]:0", "run:1"]);
     assert_eq!(at(300, "new", 2).frames(&isolates, &old.sample(210)), ["inner:3", "new:2", "run:1"]);
+}
+
+#[test]
+fn a_dead_function_that_still_points_at_the_bytecode_gives_no_name_to_a_frame_of_its_successor() {
+    let (isolates, old, new) = (Image::isolates(), at(100, "outer", 1), at(100, "outer", 1).with_look_alike("new"));
+    assert_eq!(old.frames(&isolates, &old.sample(90))[2], "run:1");
+    // The same job has just found `run` unchanged.
+    assert_eq!(new.frames(&isolates, &new.sample(99))[2], "new:1");
+
+    // The successor has died as quietly, and the collector has moved the frame's closure.
+    let mut later = Image { now: 200, ..new };
+    let proven = later.sample(191);
+    later.put(CLOSURE, &[1]);
+    assert_eq!(later.frames(&isolates, &later.sample(190))[2], "[javascript]:0");
+    assert_eq!(later.frames(&isolates, &proven)[2], "new:1");
 }
 
 proptest! {

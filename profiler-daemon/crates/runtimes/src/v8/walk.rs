@@ -202,7 +202,7 @@ impl Walk<'_, '_> {
         let heap = self.reader.heap;
         if site.is_interpreter.get().is_none()
             && let Some(shared) =
-                heap.word(frame.hints.0, heap.layout.function_shared).and_then(|it| Shared::read(heap, it))
+                heap.word(frame.hints[0], heap.layout.function_shared).and_then(|it| Shared::read(heap, it))
             && shared.bytecode(heap) == Some(frame.bytecode)
         {
             let _ = site.is_interpreter.set(());
@@ -221,8 +221,7 @@ impl Walk<'_, '_> {
         let (heap, now, functions) = (self.reader.heap, self.reader.now, &mut self.reader.known.functions);
         let stack = &self.thread.sample.stack;
         functions
-            .known(heap, frame.bytecode, Some(frame.hints.0), now)
-            .or_else(|| functions.by_hints(heap, frame.bytecode, frame.hints, now))
+            .of_frame(heap, (frame.bytecode, frame.hints), self.thread.sample.time, now)
             .or_else(|| {
                 let above = std::iter::successors(stack.word(fp), |&fp| stack.word(fp)).take(MAX_NEIGHBOURS);
                 let neighbours: Vec<_> =

@@ -113,7 +113,7 @@ pub struct BytecodeFrame {
     /// In the interpreter's, a small integer.
     pub offset: u64,
     /// The closure, and the slots that may have the feedback.
-    pub hints: (u64, [u64; 2]),
+    pub hints: [u64; 3],
 }
 
 impl BytecodeFrame {
@@ -122,7 +122,7 @@ impl BytecodeFrame {
         let below = |offset: u64| stack.word(fp.checked_sub(offset).filter(|&slot| slot >= sp)?);
         below(8).filter(|context| context & 1 == 1)?;
         let (bytecode, offset) = (below(32).filter(|bytecode| bytecode & 7 == 1)?, below(40)?);
-        Some(Self { bytecode, offset, hints: (below(16)?, [below(48).unwrap_or(0), offset]) })
+        Some(Self { bytecode, offset, hints: [below(16)?, below(48).unwrap_or(0), offset] })
     }
 }
 
