@@ -2,25 +2,25 @@
 
 use std::ops::Range;
 
-use super::bytes::number;
+use super::arch;
+use super::bytes::{Bytes, number};
 
 /// The main part of a method, or one of its handlers, which are called funclets and have frames of their own.
 #[derive(Clone, PartialEq, Eq)]
 pub struct RuntimeFunction {
     pub addresses: Range<u64>,
-    /// The address of its `UNWIND_INFO`.
+    /// The address of its unwind codes, with their header.
     pub unwind_info: u64,
 }
 
 impl RuntimeFunction {
-    pub const SIZE: u64 = 12;
+    /// The size of a table's entry. That has offsets of 4 bytes: first of its start, and last of its unwind codes.
+    pub const SIZE: u64 = arch::ENTRY_SIZE;
 
-    /// The entries of a table, whose addresses count from `base`.
-    pub fn all(table: &[u8], base: u64) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
-        table.chunks_exact(Self::SIZE as usize).map(move |entry| {
-            let [start, end, unwind_info] = [0, 4, 8].map(|at| base + number(&entry[at..at + 4]));
-            Self { addresses: start..end, unwind_info }
-        })
+    /// The function of an entry whose offsets count from `base`.
+    pub fn read(memory: Bytes<'_>, entry: &[u8], base: u64) -> Option<Self> {
+        let [start, unwind_info] = [entry.first_chunk::<4>()?, entry.last_chunk()?].map(|it| base + number(it));
+        Some(Self { addresses: start..arch::function_end(memory, entry, base)?, unwind_info })
     }
 }
 

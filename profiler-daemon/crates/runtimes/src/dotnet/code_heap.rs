@@ -57,9 +57,11 @@ pub fn find(layout: &Layout, memory: Bytes<'_>, heap: u64, address: u64) -> Opti
     let table = memory.vec(header + layout.header_functions, count * RuntimeFunction::SIZE)?;
     // The table's addresses count from near the heap's base, and its first function starts the block.
     let origin = start.checked_sub(number(table.get(..4)?)).filter(|origin| origin.abs_diff(base) < MAX_ORIGIN)?;
+    let entry = table.chunks(RuntimeFunction::SIZE as usize).rfind(|entry| origin + number(&entry[..4]) <= address)?;
     Some(Found::Method(Body {
         start,
-        function: RuntimeFunction::all(&table, origin).find(|function| function.addresses.contains(&address))?,
+        function: RuntimeFunction::read(memory, entry, origin)
+            .filter(|function| function.addresses.contains(&address))?,
         method: memory.pointer(header, layout.header_method),
         debug_info: DebugInfo::InHeader(header),
     }))

@@ -1,6 +1,6 @@
 //! The fuzz harnesses of .NET's memory and files.
 
-use super::arch::{FrameRule, UnwindInfo};
+use super::arch::UnwindInfo;
 use super::metadata::Declaration;
 use super::{bounds, image, names, pdb};
 use crate::jit::image::Image;
@@ -23,8 +23,7 @@ pub fn dotnet_parts(input: &[u8]) {
     pdb::source(&input.to_vec(), None, 1);
     bounds::decode(input, false);
     bounds::decode(input, true);
-    UnwindInfo(input.into()).rule(8);
-    FrameRule::of_epilogue(input, 8, &(0..64));
+    UnwindInfo(input.into()).interrupted_rule(&(0..64), 8, |_| Some(input.into()));
     let mut types: Vec<_> = String::from_utf8_lossy(input).split('+').map(str::to_owned).collect();
     let method = types.pop().unwrap_or_default();
     names::function(&Declaration { namespace: String::new(), types, method });

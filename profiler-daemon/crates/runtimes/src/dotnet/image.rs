@@ -4,15 +4,31 @@
 
 use bytemuck::cast_slice;
 
+use self::function::{AFTER_CALL, AT_CALL, UNWIND_INFO};
 use super::Clr;
+use super::body::RuntimeFunction;
 use super::layout::Exports;
 use crate::jit::image::{CODE, Image, NATIVE, REGISTERS, STACK};
 
 const DESCRIPTOR: u64 = 8;
-/// `push rbp; call; pop rbp; ret`, and its `UNWIND_INFO`.
-const FUNCTION: [u8; 8] = [0x55, 0xe8, 0, 0, 0, 0, 0x5d, 0xc3];
-const UNWIND_INFO: [u8; 6] = [1, 1, 1, 0, 1, 0x50];
-const AFTER_CALL: u64 = 6;
+
+/// `push rbp; call; pop rbp; ret`.
+#[cfg(target_arch = "x86_64")]
+mod function {
+    pub const CODE: &[u8] = &[0x55, 0xe8, 0, 0, 0, 0, 0x5d, 0xc3];
+    pub const UNWIND_INFO: &[u8] = &[1, 1, 1, 0, 1, 0x50];
+    pub const AT_CALL: u64 = 1;
+    pub const AFTER_CALL: u64 = 6;
+}
+/// `stp x29, x30, [sp, #-16]!; bl; ldp x29, x30, [sp], #16; ret`.
+#[cfg(target_arch = "aarch64")]
+mod function {
+    pub const CODE: &[u8] = &[0xfd, 0x7b, 0xbf, 0xa9, 0, 0, 0, 0x94, 0xfd, 0x7b, 0xc1, 0xa8, 0xc0, 3, 0x5f, 0xd6];
+    pub const UNWIND_INFO: &[u8] = &[4, 0, 0x20, 8, 0x81, 0xe4, 0xe4, 0xe4];
+    pub const AT_CALL: u64 = 4;
+    pub const AFTER_CALL: u64 = 8;
+}
+
 const JSON: &str = r#"{"contracts": {"ExecutionManager": 2, "RuntimeTypeSystem": 1, "Loader": 1},
 "globals": {"ExecutionManagerCodeRangeMapAddress": [[0], "pointer"]}, "types": {
 "RangeSectionFragment": {"Next": 0, "RangeSection": 8}, "CodeHeapListNode": {"MapBase": 0, "HeaderMap": 8},
@@ -25,6 +41,12 @@ const JSON: &str = r#"{"contracts": {"ExecutionManager": 2, "RuntimeTypeSystem":
 
 fn halves(numbers: &[u64]) -> Vec<u8> {
     numbers.iter().flat_map(|&number| (number as u32).to_le_bytes()).collect()
+}
+
+/// The function's entry in a table. Only some architectures have its end there.
+fn entry(start: u64, unwind_info: u64) -> Vec<u8> {
+    let addresses = halves(&[start, start + function::CODE.len() as u64]);
+    [&addresses[..RuntimeFunction::SIZE as usize - 4], &halves(&[unwind_info])].concat()
 }
 
 /// Metadata in which each of the tables has one row, with one more stream.
@@ -60,7 +82,7 @@ impl Image {
         let json = image.add(JSON.as_bytes());
         image.put_bytes(DESCRIPTOR, b"DNCCDAC\0");
         image.put(DESCRIPTOR + 8, &[(JSON.len() as u64) << 32, json, 1, map]);
-        image.put(REGISTERS, &[dynamic + 1, STACK.start]);
+        image.put(REGISTERS, &[dynamic + AT_CALL, STACK.start]);
         image.put(STACK.start, &[0, precompiled + AFTER_CALL, 0, NATIVE]);
         // A level of the map is read whole.
         image.add(&[0; 2048]);
@@ -88,11 +110,22 @@ impl Image {
         ] {
             self.put_bytes(base + offset, &halves(&numbers));
         }
-        let (code, info) = (self.add(&FUNCTION), self.add(&UNWIND_INFO));
-        let functions = self.add(&halves(&[code - base, code + 8 - base, info - base]));
+        let (code, info) = (self.add(function::CODE), self.add(UNWIND_INFO));
+        let functions = self.add(&entry(code - base, info - base));
         // An array of one element, whose one bound has offset 4 of the IL at offset 1 of the code.
         let bounds = self.add(&[8, 1, 0, 0, 0x03, 0x01, 0x02, 0b11_1100]);
-        let header = self.add(&halves(&[0x52_5452, 0, 0, 2, 102, functions - base, 12, 105, bounds - base, 8]));
+        let header = self.add(&halves(&[
+            0x52_5452,
+            0,
+            0,
+            2,
+            102,
+            functions - base,
+            RuntimeFunction::SIZE,
+            105,
+            bounds - base,
+            8,
+        ]));
 
         let (module, buckets) = (self.add_words(&[base, 0, 0]), self.add_words(&[2; 24]));
         let (info, table) = (self.add_words(&[0, header, buckets]), self.add_words(&[1 << 8, module]));
@@ -104,10 +137,10 @@ impl Image {
     }
 
     fn add_heap(&mut self, name: &str) -> (u64, u64) {
-        let (base, code, info) = (self.add_words(&[0]), self.add(&FUNCTION), self.add(&UNWIND_INFO));
+        let (base, code, info) = (self.add_words(&[0]), self.add(function::CODE), self.add(UNWIND_INFO));
         let name = self.add(&[name.as_bytes(), &[0]].concat());
         let method = self.add_words(&[7 << 32, name]);
-        let header = self.add(&halves(&[0, 0, method, 0, 1, 8, 16, info - base]));
+        let header = self.add(&[halves(&[0, 0, method, 0, 1]), entry(8, info - base)].concat());
         self.put(base, &[header]);
         let nibbles = self.add(&halves(&[3 << 28]));
         let heap = self.add_words(&[base, nibbles]);

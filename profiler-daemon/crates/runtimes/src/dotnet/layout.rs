@@ -1,5 +1,6 @@
 //! The offsets in one runtime's objects: from its descriptor, and from a table where that has none.
 
+use super::arch::LISTED_VERSIONS;
 use super::bytes::Bytes;
 use super::descriptor::Descriptor;
 
@@ -95,7 +96,7 @@ impl Layout {
             (_, [Some(1 | 2), Some(1), Some(1)]) => {
                 (None, descriptor.as_ref()?.address(memory, "ExecutionManagerCodeRangeMapAddress")?)
             }
-            (Some(version @ 8..=10), [None, None | Some(1), None | Some(1)]) => {
+            (Some(version), [None, None | Some(1), None | Some(1)]) if LISTED_VERSIONS.contains(&version) => {
                 (Some(version as usize - 8), memory.pointer(exports.dac_table, 0)?)
             }
             _ => return None,

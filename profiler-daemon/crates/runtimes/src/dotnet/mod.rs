@@ -16,16 +16,20 @@
 //! | Name it | `method`, `pe`, `metadata`, `schema`, `names`, `assemblies` |
 //! | Find its lines | `bounds`, `pdb` |
 //! | Keep what was read, and check it | `reader`, `sites` |
-//! | Unwind | `walk`, and the architecture's module, which draws the frames |
+//! | Unwind | `walk`, `frame`, which draws the frames, and the architecture's module |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
+#[cfg(any(target_arch = "aarch64", test))]
+#[cfg_attr(not(target_arch = "aarch64"), expect(dead_code, reason = "only its tests use it"))]
+mod aarch64;
 mod assemblies;
 mod body;
 mod bounds;
 mod bytes;
 mod code_heap;
 mod descriptor;
+mod frame;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -44,6 +48,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 mod walk;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::cell::RefCell;
@@ -52,8 +57,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, MutexGuard};
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
-use x86_64 as arch;
 
+#[cfg(target_arch = "aarch64")]
+use self::aarch64 as arch;
 use self::bytes::Bytes;
 use self::layout::{Exports, Layout};
 use self::pe::Pe;
@@ -62,6 +68,8 @@ use self::ready_to_run::Image;
 use self::sections::{Content, Section};
 use self::sites::Sites;
 use self::walk::Walk;
+#[cfg(target_arch = "x86_64")]
+use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 

@@ -57,7 +57,11 @@ impl Image {
 
     fn function(&self, memory: Bytes<'_>, index: u64) -> Option<RuntimeFunction> {
         let entry = memory.vec(self.functions.start + index * RuntimeFunction::SIZE, RuntimeFunction::SIZE)?;
-        RuntimeFunction::all(&entry, self.base).next()
+        RuntimeFunction::read(memory, &entry, self.base)
+    }
+
+    fn start(&self, memory: Bytes<'_>, index: u64) -> Option<u64> {
+        Some(self.base + memory.u32(self.functions.start, index * RuntimeFunction::SIZE)?)
     }
 
     /// The `MethodDesc` whose code starts at `entry`. The table is doubly hashed, and its first bucket holds its size.
@@ -82,7 +86,7 @@ impl Image {
         let buckets = memory.pointer(self.buckets, 0).filter(|_| index < self.first_cold)?;
         let size = u32::try_from(memory.u64(buckets, 0)?).ok().filter(|&size| size > 1)?;
         for index in (index.saturating_sub(MAX_FUNCLETS)..=index).rev() {
-            let start = self.function(memory, index)?.addresses.start;
+            let start = self.start(memory, index)?;
             if let Some(method) = Self::method_at(memory, buckets, size, start)? {
                 // A table that has grown meanwhile has been freed, and may have seemed to lack a later entry.
                 return (memory.pointer(self.buckets, 0)? == buckets).then_some((index, start, method));
@@ -98,7 +102,7 @@ impl Image {
         let (mut index, mut end) = (0, (self.functions.end - self.functions.start) / RuntimeFunction::SIZE);
         while index + 1 < end {
             let middle = index.midpoint(end);
-            if self.function(memory, middle)?.addresses.start <= address { index = middle } else { end = middle }
+            if self.start(memory, middle)? <= address { index = middle } else { end = middle }
         }
         let Some(function) = Some(self.function(memory, index)?).filter(|it| it.addresses.contains(&address)) else {
             return Some(Found::Stub);

@@ -6,7 +6,8 @@ use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 use profiler_unwind::{Position, Thread};
 
-use super::arch::{self, FrameRule};
+use super::arch;
+use super::frame::FrameRule;
 use super::reader::{Code, Function, Reader};
 use crate::jit::account::{AGE_NANOS, Charge};
 use crate::jit::memory::Memory;
@@ -124,12 +125,10 @@ pub fn has_sampled_code(reader: &Reader<'_>, thread: &Thread<'_>, pc: u64) -> bo
 }
 
 fn rule(reader: &Reader<'_>, thread: &Thread<'_>, function: &Function, pc: u64, is_return: bool) -> Option<FrameRule> {
-    let addresses = &function.body.function.addresses;
-    let by_codes = function.unwind_info.rule(pc - addresses.start)?;
+    let (addresses, info) = (&function.body.function.addresses, &function.unwind_info);
     if is_return {
-        return follows_call(reader, thread, pc).then_some(by_codes);
+        return info.rule(pc - addresses.start).filter(|_| follows_call(reader, thread, pc));
     }
     let sampled = || Some(thread.sample.code().to_vec()).filter(|code| pc == thread.registers.pc() && !code.is_empty());
-    let code = reader.memory().and_then(|it| it.vec(pc, arch::EPILOGUE.min(addresses.end - pc))).or_else(sampled)?;
-    Some(FrameRule::of_epilogue(&code, pc, addresses).unwrap_or(by_codes))
+    info.interrupted_rule(addresses, pc, |length| reader.memory().and_then(|it| it.vec(pc, length)).or_else(sampled))
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 use profiler_model::{FrameKind, Location};
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
-use super::arch::{self, FrameRule, Link};
+use super::arch;
+use super::frame::Link;
 use super::reader::{Function, Reader};
 use super::sites::{self, Site, Sites};
 use crate::jit::proof::Seen;
@@ -81,8 +82,8 @@ impl Walk<'_, '_> {
 
     /// A stub has no frame. What it may have pushed is live data, so the lowest return address is its own.
     fn leave_stub<'l>(&mut self, link: Link<'l>) -> Result<(Link<'l>, Option<Caller>), Option<u64>> {
-        for pushed in 0..=arch::MAX_PUSHED_BY_STUB {
-            let link = link.caller(&FrameRule::pushed(pushed), &self.thread.sample.stack)?;
+        for rule in &arch::STUB_RULES {
+            let link = link.caller(rule, &self.thread.sample.stack)?;
             if self.reader.process.is_code(link.pc) {
                 return Ok((link, self.caller(link.pc)));
             }

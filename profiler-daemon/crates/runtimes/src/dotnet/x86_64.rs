@@ -1,41 +1,30 @@
-//! .NET's frames on x86-64. The runtime describes them as Windows does, in an `UNWIND_INFO` for each function.
-//!
-//! ```text
-//!   CFA -  8  return address
-//!             the registers that the prologue has pushed, rbp first
-//!             the locals, which after on-stack replacement include the frame that was replaced
-//!   base      sp. In a function that allocates on the stack it is rbp, less an offset
-//! ```
-//!
-//! The codes undo the prologue, last step first. An epilogue has none, and is told by its instructions.
+//! .NET's unwind codes on x86-64: an `UNWIND_INFO` for each function. An epilogue has none, and is told by its instructions.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use gimli::{Register, X86_64};
-use profiler_model::Snapshot;
-use profiler_unwind::Registers;
 
 use super::bytes::{Bytes, number};
+use super::frame::FrameRule;
 
-/// The callee-saved registers, with their numbers in instructions. The frame pointer comes first.
-const SAVED: [(Register, u8); 6] =
-    [(X86_64::RBP, 5), (X86_64::RBX, 3), (X86_64::R12, 12), (X86_64::R13, 13), (X86_64::R14, 14), (X86_64::R15, 15)];
-const UNSAVED: u32 = u32::MAX;
+/// The versions whose offsets the table in [`layout`](super::layout) has.
+pub const LISTED_VERSIONS: RangeInclusive<u32> = 8..=10;
+/// The callee-saved registers, the frame pointer first, and their numbers in instructions.
+pub const SAVED: [Register; 6] = [X86_64::RBP, X86_64::RBX, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
+const NUMBERS: [u8; 6] = [5, 3, 12, 13, 14, 15];
+/// A `RUNTIME_FUNCTION` has the offsets of its start, its end and its `UNWIND_INFO`.
+pub const ENTRY_SIZE: u64 = 12;
 const CHAINED: u8 = 4 << 3;
 /// No epilogue is longer.
-pub const EPILOGUE: u64 = 40;
-/// The words that a stub may have pushed: a token, or the index and the module of an import.
-pub const MAX_PUSHED_BY_STUB: u32 = 2;
+const EPILOGUE: u64 = 40;
+/// A stub may have pushed a token, or the index and the module of an import.
+pub const STUB_RULES: [FrameRule; 3] = [FrameRule::pushed(0), FrameRule::pushed(1), FrameRule::pushed(2)];
 /// The runtime copies its write barriers to the start of a page, so that it can patch them.
 const BARRIERS: u64 = 0x400;
 
-/// How to find a frame's caller. All but `frame_offset` are offsets from the base.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FrameRule {
-    /// How far the frame pointer is above the base, if the stack pointer is not the base.
-    frame_offset: Option<u32>,
-    return_address: u32,
-    saved: [u32; SAVED.len()],
+/// The end of the function that has this entry.
+pub fn function_end(_: Bytes<'_>, entry: &[u8], base: u64) -> Option<u64> {
+    Some(base + number(entry.get(4..8)?))
 }
 
 /// The header and the codes of a function's `UNWIND_INFO`.
@@ -67,7 +56,7 @@ impl UnwindInfo {
                 0 => rule.pop(info)?,
                 1 => rule.grow(scaled)?,
                 2 => rule.grow(8 + 8 * u32::from(info))?,
-                3 | 11 if frame & 0xf != SAVED[0].1 || rule.return_address != 0 => return None,
+                3 | 11 if frame & 0xf != NUMBERS[0] || rule.return_address != 0 => return None,
                 3 => rule.frame_offset = Some(16 * u32::from(frame >> 4)),
                 11 => rule.frame_offset = Some(operand.checked_mul(16)?),
                 4 | 5 => rule.save(info, scaled),
@@ -76,21 +65,33 @@ impl UnwindInfo {
         }
         Some(rule)
     }
+
+    /// The rule at `pc`, where the function was interrupted. `code` reads up to so many bytes there.
+    pub fn interrupted_rule(
+        &self,
+        function: &Range<u64>,
+        pc: u64,
+        code: impl FnOnce(u64) -> Option<Vec<u8>>,
+    ) -> Option<FrameRule> {
+        let by_codes = self.rule(pc - function.start)?;
+        Some(FrameRule::of_epilogue(&code(EPILOGUE.min(function.end - pc))?, pc, function).unwrap_or(by_codes))
+    }
 }
 
 impl FrameRule {
     /// That of code with no frame, which has pushed so many words.
-    pub const fn pushed(words: u32) -> Self {
-        Self { frame_offset: None, return_address: 8 * words, saved: [UNSAVED; _] }
+    const fn pushed(words: u32) -> Self {
+        Self { cfa: 8 * words + 8, return_address: 8 * words, ..Self::EMPTY }
     }
 
     fn grow(&mut self, bytes: u32) -> Option<()> {
-        self.return_address = self.return_address.checked_add(bytes)?;
+        self.cfa = self.cfa.checked_add(bytes)?;
+        self.return_address = self.cfa - 8;
         Some(())
     }
 
     fn save(&mut self, register: u8, offset: u32) {
-        if let Some(index) = SAVED.iter().position(|(_, number)| *number == register) {
+        if let Some(index) = NUMBERS.iter().position(|number| *number == register) {
             self.saved[index] = offset;
         }
     }
@@ -101,7 +102,7 @@ impl FrameRule {
     }
 
     /// The rule at `pc`, if the `code` there does nothing but take the frame down and leave `function`.
-    pub fn of_epilogue(code: &[u8], pc: u64, function: &Range<u64>) -> Option<Self> {
+    fn of_epilogue(code: &[u8], pc: u64, function: &Range<u64>) -> Option<Self> {
         let (mut rule, mut rest) = (Self::pushed(0), code);
         loop {
             let next = pc.wrapping_add((code.len() - rest.len()) as u64);
@@ -139,54 +140,18 @@ pub fn is_in_write_barrier(memory: Bytes<'_>, pc: u64) -> bool {
     start.is_some_and(|start| start[0] == 0xc3 && start.windows(3).any(|code| code == [0x48, 0x89, 0x37]))
 }
 
-/// A frame's registers. Most that were saved are never needed, so only their places are kept.
-#[derive(Clone, Copy)]
-pub struct Link<'a> {
-    pub pc: u64,
-    pub sp: u64,
-    /// 0 for a register that still has its value in `first`.
-    places: [u64; SAVED.len()],
-    first: &'a Registers,
-}
-
-impl<'a> Link<'a> {
-    pub fn of(first: &'a Registers) -> Self {
-        Self { pc: first.pc(), sp: first.sp(), places: [0; _], first }
-    }
-
-    fn saved(&self, index: usize, stack: &Snapshot) -> Option<u64> {
-        if self.places[index] == 0 { self.first.get(SAVED[index].0) } else { stack.word(self.places[index]) }
-    }
-
-    /// The error is the address of a word that the snapshot lacks, if that is why there is none.
-    pub fn caller(mut self, rule: &FrameRule, stack: &Snapshot) -> Result<Self, Option<u64>> {
-        let base = match rule.frame_offset {
-            None => self.sp,
-            Some(offset) => {
-                let base = self.saved(0, stack).and_then(|fp| fp.checked_sub(offset.into()));
-                base.filter(|&base| base >= self.sp).ok_or(None)?
-            }
-        };
-        let at = base.checked_add(rule.return_address.into()).filter(|&at| at < u64::MAX - 8).ok_or(None)?;
-        for (place, offset) in self.places.iter_mut().zip(rule.saved).filter(|(_, offset)| *offset != UNSAVED) {
-            *place = base.wrapping_add(offset.into());
-        }
-        Ok(Self { pc: stack.word(at).ok_or(Some(at))?, sp: at + 8, ..self })
-    }
-
-    pub fn registers(&self, stack: &Snapshot) -> Registers {
-        let mut registers = self.first.only(self.pc, self.sp);
-        (0..SAVED.len()).for_each(|index| registers.set(SAVED[index].0, self.saved(index, stack)));
-        registers
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::frame::UNSAVED;
     use super::*;
 
     fn rule(frame_offset: Option<u32>, return_address: u32, [rbp, rbx]: [u32; 2]) -> Option<FrameRule> {
-        Some(FrameRule { frame_offset, return_address, saved: [rbp, rbx, UNSAVED, UNSAVED, UNSAVED, UNSAVED] })
+        Some(FrameRule {
+            frame_offset,
+            cfa: return_address + 8,
+            return_address,
+            saved: [rbp, rbx, UNSAVED, UNSAVED, UNSAVED, UNSAVED],
+        })
     }
 
     #[test]

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use profiler_model::Location;
-use profiler_unwind::{Rule, StackStep};
+use profiler_unwind::Rule;
 
+use super::arch::Steps;
 use super::code_cache::{Header, Identity, is_nmethod};
 use super::layout::FrameLayout;
 use super::nmethod::Nmethod;
@@ -33,8 +34,8 @@ pub struct Blob {
     pub seen: Seen,
     /// In bytes, with the return address. It is 0 if its frames have no fixed size.
     pub frame_size: u64,
-    /// The end of its prologue.
-    pub frame_complete: u64,
+    /// From its first instruction to where its frame is complete.
+    pub prologue: Range<u64>,
     pub content: Content,
     _charge: Charge,
 }
@@ -66,10 +67,10 @@ impl Blob {
             }
         };
         let frame_size = u64::try_from(layout.frame_size.signed(&header.bytes)?).unwrap_or(0).checked_mul(8)?;
-        let frame_complete =
-            layout.nmethod.code(header)?.wrapping_add_signed(layout.frame_complete.signed(&header.bytes)?);
+        let code = layout.nmethod.code(header)?;
+        let prologue = code..code.wrapping_add_signed(layout.frame_complete.signed(&header.bytes)?);
         let _charge = account.charge(size_of::<Self>() + 64 + bytes);
-        Some(Self { addresses, identity, seen, frame_size, frame_complete, content, _charge })
+        Some(Self { addresses, identity, seen, frame_size, prologue, content, _charge })
     }
 
     /// Whether `identity` is its own. A stub's is short, and code follows it that may be patched.
@@ -110,8 +111,8 @@ pub struct Site {
     pub frames: Option<Frames>,
     /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
-    /// What its next instructions do to the stack, likewise.
-    pub steps: OnceLock<Box<[StackStep]>>,
+    /// What the instructions around it do to the stack, likewise.
+    pub steps: OnceLock<Steps>,
     /// The rules that all its paths suggest, likewise.
     pub rules: OnceLock<Box<[Rule]>>,
     pub _charge: Charge,
@@ -135,11 +136,8 @@ impl Site {
         self.is_stub("SafepointBlob")
     }
 
-    pub fn is_exception_stub(&self) -> bool {
-        self.is_stub("xception") || self.is_stub("rethrow")
-    }
-
-    fn is_stub(&self, part: &str) -> bool {
+    /// Whether it is in a stub whose name has this part.
+    pub fn is_stub(&self, part: &str) -> bool {
         matches!(&self.blob.content, Content::Stubs { name, .. } if name.contains(part))
     }
 

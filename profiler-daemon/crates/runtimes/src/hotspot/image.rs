@@ -1,7 +1,7 @@
 //! A small JVM's memory, for tests and for the fuzzer. It has one thread, in compiled code that the interpreter has called.
 
-use super::Jvm;
 use super::vm_structs::Symbols;
+use super::{Jvm, arch};
 use crate::jit::image::{CODE, Image, NATIVE, REGISTERS, STACK};
 
 /// Each field that is read. Each has a word of its own, by its place here, and so every object has all of them.
@@ -34,6 +34,7 @@ const PLACED: [(&str, u64); 14] = [
 const SIZES: [(&str, u64); 5] =
     [("HeapBlock", 8), ("nmethod", OBJECT), ("PcDesc", 16), ("ConstMethod", OBJECT), ("ConstantPool", OBJECT)];
 
+const NOPS: u64 = if cfg!(target_arch = "aarch64") { 0xd503_201f_d503_201f } else { 0x9090_9090_9090_9090 };
 const BLOCK: u64 = 0x200;
 const INTERPRETER: u64 = CODE.start + 8;
 const NMETHOD: u64 = INTERPRETER + BLOCK;
@@ -59,7 +60,7 @@ impl Image {
 
         let [run, outer, inner] = image.add_class(class, ["run", "outer", "inner"]);
         // Its code is 32 bytes of `nop`. Its one `PcDesc`, its metadata and its two scopes follow.
-        image.put(NMETHOD + OBJECT, &[0x9090_9090_9090_9090; 4]);
+        image.put(NMETHOD + OBJECT, &[NOPS; 4]);
         image.put(NMETHOD + OBJECT + 32, &[24, 4, outer, inner, u64::from_le_bytes([0, 0, 1, 1, 1, 2, 3, 0])]);
         let parts = [
             "CodeBlob::_code",
@@ -80,7 +81,8 @@ impl Image {
         let (fp, stub_fp, bcp) = (STACK.start + 0x80, STACK.start + 0xc0, run + OBJECT);
         image.put(REGISTERS, &[NMETHOD + OBJECT + 8, STACK.start, 0]);
         image.put(STACK.start + 16, &[fp, INTERPRETER + OBJECT]);
-        image.put(fp - 64, &[bcp, 0, 0, 0, 0, run, STACK.start + 32, fp + 16, stub_fp, STUBS + OBJECT]);
+        image.put(fp + 8 - arch::fixed_size(17), &[bcp]);
+        image.put(fp - 24, &[run, STACK.start + 32, fp + 16, stub_fp, STUBS + OBJECT]);
         image.put(stub_fp, &[0, NATIVE]);
         // Reads of strings and symbols take more than there is.
         image.add(&[0; OBJECT as usize]);

@@ -6,8 +6,9 @@
 
 use profiler_unwind::{Position, Registers};
 
-use super::arch::{self, InterpretedFrame, Link};
+use super::arch::{self, MAX_ADAPTED, Steps};
 use super::blob::{Place, Site};
+use super::frame::{InterpretedFrame, Link};
 use super::stubs::Codelet;
 use super::walk::{Callee, Cursor, Walk};
 
@@ -15,17 +16,14 @@ use super::walk::{Callee, Cursor, Walk};
 const CHECKED_FRAMES: usize = 3;
 /// The most that is pushed beside a frame: all vector registers, and a stub's tables.
 const MAX_PUSHED: u64 = 4096;
-/// An adapter puts no more than this between an interpreted frame and a compiled callee, unless that has many arguments.
-const MAX_ADAPTED: u64 = 24;
-/// The code after a call that is looked through for what it pops. A collector's barrier restores many registers first.
-const CODE_AFTER_CALL: usize = 512;
 
 impl Walk<'_, '_> {
     /// The error is the address of a word that the snapshot lacks, if that is why there is none.
     pub fn choose_caller(&mut self, cursor: &Cursor, callee: Callee<'_>) -> Result<Link, Option<u64>> {
         let (Cursor { link, site }, has_called) = (cursor, !matches!(callee, Callee::None(_)));
-        let size = site.blob.frame_size;
-        let by_size = link.by_size(&self.thread.sample.stack, size);
+        let (size, stack) = (site.blob.frame_size, &self.thread.sample.stack);
+        let pushed = if let Callee::Native(_) = callee { arch::pushed_for_native_call(*link, stack) } else { 0 };
+        let by_size = link.by_size(stack, size.saturating_add(pushed));
         let likeliest = match site.place {
             Place::Interpreter(_) => None,
             Place::Call | Place::NativeWrapper if has_called => by_size.ok(),
@@ -57,29 +55,22 @@ impl Walk<'_, '_> {
 
     /// The caller of compiled code, given its frame's size and what it is about to push and pop.
     fn by_next_instructions(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
-        let (thread, code) = (self.thread, self.thread.sample.code());
-        let is_sampled = matches!(callee, Callee::None(_)) && link.pc == thread.registers.pc() && !code.is_empty();
-        let steps = site.steps.get_or_init(|| match is_sampled {
-            true => thread.arch.stack_steps(code),
-            false => thread.arch.stack_steps(&self.reader.memory.at_most(link.pc, CODE_AFTER_CALL).unwrap_or_default()),
-        });
-        let is_entering = link.pc < site.blob.frame_complete;
-        link.by_steps(&thread.sample.stack, steps, site.blob.frame_size, is_entering)
+        let has_called = !matches!(callee, Callee::None(_));
+        let steps =
+            site.steps.get_or_init(|| Steps::read(self.thread, self.reader.memory, &site.blob, link.pc, has_called));
+        steps.caller(*link, &self.registers(*link, callee), &self.thread.sample.stack, &site.blob)
     }
 
     /// The callers that the paths from a frame's address lead to. The interpreter's go through tables.
     fn by_paths(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
-        if matches!(site.place, Place::Interpreter(_)) {
+        if matches!(site.place, Place::Interpreter(_)) || !arch::ADAPTERS_HAVE_PATHS && site.is_adapter() {
             return Vec::new();
         }
         let (registers, position) = (self.registers(*link, callee), callee.position());
         let rules = site.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
         let (stack, mut callers) = (&self.thread.sample.stack, Vec::new());
         for at_end in rules.iter().filter_map(|rule| rule.caller(&registers, stack)) {
-            let caller = Link::of(&at_end);
-            callers.extend(arch::caller_past_adapter(&at_end).filter(|_| site.is_adapter()));
-            callers.extend(caller.popped(stack).filter(|_| site.is_exception_stub()));
-            callers.push(caller);
+            callers.extend(arch::caller_past_jump(site, &at_end, stack).into_iter().chain([Link::of(&at_end)]));
         }
         callers.retain(|caller| caller.sp.wrapping_sub(link.sp) <= MAX_PUSHED.saturating_add(site.blob.frame_size));
         callers
@@ -90,7 +81,9 @@ impl Walk<'_, '_> {
         let (registers, stack) = (&self.registers(*link, callee), &self.thread.sample.stack);
         let callers = match site.place {
             Place::Interpreter(_) => arch::callers_of_interpreter(registers, stack, self.reader.frames.version),
-            _ if site.is_adapter() => arch::callers_of_adapter(registers, stack),
+            _ if site.is_adapter() => {
+                arch::callers_of_adapter(registers, stack, &self.reader.memory, self.reader.frames.version)
+            }
             _ => return None,
         };
         callers.into_iter().find(|caller| self.is_sound_guess(site, *caller))

@@ -8,12 +8,16 @@
 //! | --- | --- |
 //! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream` |
 //! | Keep what was read, and check it | `reader`, `blob`, `methods` |
-//! | Unwind | `walk`, `leaf`, and the architecture's module, which draws the frames |
+//! | Unwind | `walk`, `leaf`, `frame`, which draws the frames, and the architecture's module |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
+#[cfg(any(target_arch = "aarch64", test))]
+#[cfg_attr(not(target_arch = "aarch64"), expect(dead_code, unused_imports, reason = "only its tests use it"))]
+mod aarch64;
 mod blob;
 mod code_cache;
+mod frame;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -32,6 +36,7 @@ mod stubs;
 mod tests;
 mod vm_structs;
 mod walk;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::cell::RefCell;
@@ -40,12 +45,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
-use x86_64 as arch;
 
+#[cfg(target_arch = "aarch64")]
+use self::aarch64 as arch;
 use self::layout::Layout;
 use self::reader::{Known, Reader};
 use self::vm_structs::{Symbols, VmStructs};
 use self::walk::Walk;
+#[cfg(target_arch = "x86_64")]
+use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 

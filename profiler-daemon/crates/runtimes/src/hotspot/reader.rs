@@ -184,7 +184,7 @@ impl Reader<'_> {
     /// Any other address takes the scopes of the next `PcDesc` that the code comes to. Where a return comes first, that is
     /// the next one in memory.
     fn between_calls(&mut self, arch: &Arch, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Option<Frames> {
-        let Some(next) = nmethod.pc_desc_after(pc).filter(|_| pc >= blob.frame_complete) else {
+        let Some(next) = nmethod.pc_desc_after(pc).filter(|_| pc >= blob.prologue.end) else {
             return self.entry_of(nmethod.method);
         };
         let at = arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some()).unwrap_or(next);

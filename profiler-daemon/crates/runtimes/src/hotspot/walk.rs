@@ -8,8 +8,9 @@ use std::sync::{Arc, LazyLock};
 use profiler_model::{FrameKind, Location};
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
-use super::arch::{BYTECODE_POINTER, InterpretedFrame, Link};
+use super::arch::{self, BYTECODE_POINTER};
 use super::blob::{Place, Site};
+use super::frame::{InterpretedFrame, Link};
 use super::reader::Reader;
 use super::stubs::Codelet;
 use crate::plugin::ProcessReader;
@@ -137,9 +138,12 @@ impl Walk<'_, '_> {
         codelet: Codelet,
         callee: Callee<'_>,
     ) -> Result<(Link, Callee<'static>), Option<u64>> {
-        let frame = InterpretedFrame::at(cursor.link, &self.thread.sample.stack, self.reader.frames.version);
+        let (stack, version) = (&self.thread.sample.stack, self.reader.frames.version);
         let is_certain = codelet == Codelet::Inside || matches!(callee, Callee::Java);
-        let (frame, name) = match frame {
+        let (frame, name) = match InterpretedFrame::at(cursor.link, stack, version) {
+            _ if !is_certain && matches!(callee, Callee::None(it) if arch::is_unfilled(it, stack, version)) => {
+                (None, None)
+            }
             Ok(Some(frame)) if is_certain || frame.calling_sp.is_none() => {
                 let name = self.interpreted_name(&frame, callee);
                 (Some(frame).filter(|_| is_certain || name.is_some()), name)

@@ -52,7 +52,11 @@ impl Image {
         let (mut sample, mut registers) = (Sample { time, ..Sample::default() }, [0; 3]);
         let _ = self.bytes.read_at(FileOffset(REGISTERS), bytemuck::cast_slice_mut(&mut registers));
         let own = &mut sample.head.registers;
-        [own.pc, own.sp, own.bp] = registers;
+        #[cfg(target_arch = "aarch64")]
+        let fp = &mut own.x[29];
+        #[cfg(target_arch = "x86_64")]
+        let fp = &mut own.bp;
+        [own.pc, own.sp, *fp] = registers;
         sample.head.flags = flag::USER;
         sample.stack.push(STACK.start, self.bytes.get(STACK.start as usize..STACK.end as usize).unwrap_or_default());
         sample

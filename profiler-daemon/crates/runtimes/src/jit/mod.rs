@@ -1,5 +1,7 @@
 //! What the runtimes share whose frames are on the native stack, and whose records are read after each sample.
 
+#[cfg(any(target_arch = "aarch64", test))]
+pub mod a64;
 pub mod account;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod image;

@@ -72,7 +72,8 @@ pub struct Functions {
 impl Default for Functions {
     fn default() -> Self {
         let (bytecodes, scripts) = (Cache::new("v8-bytecodes", MAX_BYTECODES), Cache::new("v8-scripts", MAX_SCRIPTS));
-        let ((searched, _searched_charge, searched_at, next_search, replacements), account) = (Default::default(), Account::new());
+        let ((searched, _searched_charge, searched_at, next_search, replacements), account) =
+            (Default::default(), Account::new());
         Self { bytecodes, scripts, searched, _searched_charge, searched_at, next_search, replacements, account }
     }
 }
@@ -184,8 +185,17 @@ impl Functions {
         let frames = LineFrames::new(entry, lines.filter_map(|(offset, it)| Some((offset, script.line(it.offset()?)))));
         let _charge = self.account.charge(size_of::<Bytecode>() + frames.size());
         let (header, checked_at, good_hint) = (heap.words(address)?, now.into(), 0.into());
-        let bytecode =
-            Arc::new(Bytecode { shared_address, shared, script_id, header, checked_at, good_hint, seen, frames, _charge });
+        let bytecode = Arc::new(Bytecode {
+            shared_address,
+            shared,
+            script_id,
+            header,
+            checked_at,
+            good_hint,
+            seen,
+            frames,
+            _charge,
+        });
         self.bytecodes.insert(address, bytecode.clone());
         Some(bytecode)
     }

@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 
 use foldhash::HashMap;
+use profiler_common::arch::RANDOMIZED;
 
 use super::layout::Layout;
 use crate::jit::memory::{Field, Memory};
@@ -100,7 +101,10 @@ impl Heap<'_> {
     /// Whether a word is the map that the headers in the code space have.
     pub fn is_map_of_instructions(self, word: u64) -> bool {
         let is_map = || self.type_of(word) == Some(self.layout.types.map);
-        word & 7 == 1 && word < 1 << 47 && self.type_of_map(word) == Some(self.layout.types.instructions) && is_map()
+        word & 7 == 1
+            && word < RANDOMIZED.end
+            && self.type_of_map(word) == Some(self.layout.types.instructions)
+            && is_map()
     }
 
     /// The elements of an array, which have `size` bytes each and start at `offset`.

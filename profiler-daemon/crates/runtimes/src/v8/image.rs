@@ -24,6 +24,8 @@ const BASELINE: u64 = 10;
 /// Both objects have 64 bytes of instructions.
 const OPTIMIZED_START: u64 = CODE.start + 32;
 const BASELINE_START: u64 = CODE.start + 0x120;
+/// Instructions that need a frame: `mov sp, x29` or `leave`.
+const LEAVE: u64 = if cfg!(target_arch = "aarch64") { 0x9100_03bf_9100_03bf } else { 0xc9c9_c9c9_c9c9_c9c9 };
 /// Where the baseline frame has its closure.
 pub const CLOSURE: u64 = STACK.start + 0x70;
 
@@ -39,7 +41,8 @@ impl Image {
         let script = image.add_v8_object(TYPES.script, &[source, path, 0, 0, 0, 0, 0, smi(1)]);
         let lines = image.add_table(&[2, 4]);
         let bytecode = image.add_v8_object(TYPES.bytecode, &[smi(2), 0, lines, 0, 0, 0, 0, 0x0404]);
-        let [run, outer, inner] = [("run", 0), (name, 4), ("inner", 11)].map(|(name, start)| image.add_function(name, start, [bytecode, script]));
+        let [run, outer, inner] = [("run", 0), (name, 4), ("inner", 11)]
+            .map(|(name, start)| image.add_function(name, start, [bytecode, script]));
         let literals = image.add_v8_object(0, &[smi(1), inner | 2]);
         let calls = image.add_table(bytemuck::cast_slice(&[SourcePosition::new(5, u32::MAX).0, 0]));
         let data = image
@@ -75,12 +78,11 @@ impl Image {
         self.add_v8_object(TYPES.shared, &[bytecode, scope, 0, script, 0])
     }
 
-    /// Its instructions are all `leave`.
     fn add_code(&mut self, start: u64, kind: u64, [data, table]: [u64; 2]) {
         let code = self.add_v8_object(TYPES.code, &[data, table, 0, 0, 0, kind | 64 << 32, 0]);
         let map = self.add_map(TYPES.instructions);
         self.put(start - 32, &[map, code, table, 0]);
-        self.put(start, &[0xc9c9_c9c9_c9c9_c9c9; 8]);
+        self.put(start, &[LEAVE; 8]);
     }
 
     fn add_map(&mut self, kind: u64) -> u64 {

@@ -9,8 +9,13 @@
 //! | Maglev, TurboFan | The object that holds its address: see `code` and `optimized` |
 //! | WebAssembly | The module that its frame's instance leads to: see `wasm` |
 
+#[cfg(any(target_arch = "aarch64", test))]
+#[cfg_attr(not(target_arch = "aarch64"), expect(dead_code, reason = "only its tests use it"))]
+mod aarch64;
 mod code;
 mod exits;
+mod frame;
+mod frame_state;
 mod function;
 mod functions;
 #[cfg(feature = "fuzzing")]
@@ -27,6 +32,7 @@ mod script;
 mod tests;
 mod walk;
 mod wasm;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 use std::cell::RefCell;
@@ -35,12 +41,15 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard};
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
-use x86_64 as arch;
 
+#[cfg(target_arch = "aarch64")]
+use self::aarch64 as arch;
 use self::heap::Heap;
 use self::layout::Layout;
 use self::reader::{Known, Reader};
 use self::walk::Walk;
+#[cfg(target_arch = "x86_64")]
+use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
 

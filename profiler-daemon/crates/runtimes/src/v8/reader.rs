@@ -7,8 +7,9 @@ use foldhash::HashSet;
 use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 
-use super::arch::FrameState;
+use super::arch::Frameless;
 use super::code::{self, Code, Content};
+use super::frame_state::FrameState;
 use super::functions::Functions;
 use super::heap::Heap;
 use super::wasm::Wasm;
@@ -43,7 +44,7 @@ pub struct Site {
     /// Whether a call ends here, once that has been needed.
     pub follows_call: OnceLock<bool>,
     /// How far its frame has been built, likewise.
-    pub state: OnceLock<FrameState>,
+    pub state: OnceLock<FrameState<Frameless>>,
     _charge: Charge,
 }
 

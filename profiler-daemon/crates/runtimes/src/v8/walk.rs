@@ -5,8 +5,10 @@ use std::sync::Arc;
 use profiler_model::Location;
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
-use super::arch::{self, BYTECODE, BYTECODE_OFFSET, BytecodeFrame, FP, FrameState};
+use super::arch::{self, BYTECODE, BYTECODE_OFFSET, FP, Frameless};
 use super::code::Content;
+use super::frame::{self, BytecodeFrame};
+use super::frame_state::FrameState;
 use super::function::Shared;
 use super::functions::{Bytecode, Functions};
 use super::heap::smi;
@@ -25,7 +27,7 @@ pub struct Walk<'a, 'r> {
     pub position: Position,
 }
 
-/// What an interrupted frame turns out to be.
+/// What a frame turns out to be.
 enum Leaf {
     Built,
     /// With its caller's address, stack pointer and frame pointer.
@@ -66,7 +68,7 @@ impl Walk<'_, '_> {
     /// The error is the address of a word that the snapshot lacks, if that is why there is none.
     fn step(&mut self, site: &Site) -> Result<(), Option<u64>> {
         let (sp, fp) = (self.registers.sp(), self.registers.get(FP).unwrap_or(0));
-        let frameless = match if self.position == Position::Interrupted { self.leaf(site, fp) } else { Leaf::Built } {
+        let frameless = match self.leaf(site, fp) {
             Leaf::Built => None,
             Leaf::Frameless(caller) => Some(caller),
             Leaf::Lost => {
@@ -75,7 +77,8 @@ impl Walk<'_, '_> {
             }
         };
         self.push(site, Some(fp).filter(|_| frameless.is_none()));
-        let [pc, sp, fp] = match (frameless, arch::caller(fp, &self.thread.sample.stack)) {
+        let is_regexp = site.code.as_ref().is_some_and(|code| matches!(code.content, Content::RegExp));
+        let [pc, sp, fp] = match (frameless, frame::caller(fp, &self.thread.sample.stack, is_regexp)) {
             (Some(caller), _) => caller,
             (None, Ok(caller)) if fp >= sp && caller[1] > fp => caller,
             (None, Err(address)) if fp >= sp => return Err(Some(address)),
@@ -89,35 +92,40 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    /// The state of an interrupted frame. It is kept, unless the code is of a kind that is replaced unseen.
-    fn state(&self, site: &Site) -> Option<FrameState> {
+    /// The state of the frame. It is kept, unless the code is of a kind that is replaced unseen.
+    fn state(&self, site: &Site) -> Option<FrameState<Frameless>> {
         let (pc, thread) = (self.registers.pc(), self.thread);
         site.state.get().copied().or_else(|| {
             let text = self.reader.heap.memory.with_sampled(thread.registers.pc(), thread.sample.code());
             let is_kept = site.code.is_some() || !self.reader.process.is_generated(pc);
-            arch::frame_state(&text, pc).inspect(|state| _ = is_kept.then(|| site.state.set(*state)))
+            arch::frame_state(&text, pc, self.position != Position::Interrupted)
+                .inspect(|state| _ = is_kept.then(|| site.state.set(*state)))
         })
     }
 
     fn leaf(&mut self, site: &Site, fp: u64) -> Leaf {
-        let (registers, pc, stack) = (self.registers, self.registers.pc(), &self.thread.sample.stack);
-        let popped = match self.state(site) {
-            Some(FrameState::Absent { popped }) => popped,
-            // Baseline code makes its first call with no frame.
-            _ if prologue_end(site).is_some_and(|end| pc < end) && self.return_site(pc).is_none() => 0,
+        let (pc, has_called) = (self.registers.pc(), self.position != Position::Interrupted);
+        let frameless = match (self.state(site), prologue_end(site)) {
+            // Baseline code jumps to a builtin that removes its frame.
+            (_, Some(end)) if pc >= end => return Leaf::Built,
+            (Some(FrameState::Absent(frameless)), _) => frameless,
+            (_, Some(_)) if arch::BASELINE_CALLS_WITHOUT_FRAME && !has_called && self.return_site(pc).is_none() => {
+                Frameless::AT_ENTRY
+            }
             _ => return Leaf::Built,
         };
-        let mut is_in_prologue = false;
-        for (address, sp) in arch::return_addresses(&registers, stack, popped) {
+        let (registers, stack, mut is_in_prologue) = (self.registers, &self.thread.sample.stack, false);
+        for (address, sp) in frameless.return_addresses(&registers, stack) {
             match self.return_site(address).map(|caller| prologue_end(&caller).is_some_and(|end| address <= end)) {
                 None => {}
                 Some(true) => is_in_prologue = true,
                 Some(false) if sp == fp.wrapping_add(16) => return Leaf::Built,
+                Some(false) if has_called && sp <= registers.sp() => {}
                 Some(false) => return Leaf::Frameless([address, sp, fp]),
             }
         }
         // The builtin that makes a baseline frame returns with it in place, and all paths may have ended in a `switch`.
-        if is_in_prologue || site.code.is_some() || arch::stub_frame(fp, stack).is_some() {
+        if is_in_prologue || site.code.is_some() || frame::stub_frame(fp, stack).is_some() {
             Leaf::Built
         } else {
             Leaf::Lost
@@ -178,7 +186,7 @@ impl Walk<'_, '_> {
 
     fn wasm_name(&mut self, fp: Option<u64>) -> Option<Arc<Location>> {
         let (Reader { heap, known, now, .. }, stack) = (&mut *self.reader, &self.thread.sample.stack);
-        let frame = fp.filter(|&fp| fp > self.registers.sp()).and_then(|fp| arch::stub_frame(fp, stack));
+        let frame = fp.filter(|&fp| fp > self.registers.sp()).and_then(|fp| frame::stub_frame(fp, stack));
         if frame.is_some_and(|(kind, _)| heap.layout.wasm.as_ref().is_some_and(|wasm| kind == wasm.import_frame)) {
             return Some(WRAPPER.clone());
         }
@@ -220,14 +228,11 @@ impl Walk<'_, '_> {
     fn bytecode(&mut self, fp: u64, frame: &BytecodeFrame) -> Option<Arc<Bytecode>> {
         let (heap, now, functions) = (self.reader.heap, self.reader.now, &mut self.reader.known.functions);
         let stack = &self.thread.sample.stack;
-        functions
-            .of_frame(heap, (frame.bytecode, frame.hints), self.thread.sample.time, now)
-            .or_else(|| {
-                let above = std::iter::successors(stack.word(fp), |&fp| stack.word(fp)).take(MAX_NEIGHBOURS);
-                let neighbours: Vec<_> =
-                    above.filter_map(|fp| Some(BytecodeFrame::at(0, fp, stack)?.bytecode)).collect();
-                functions.by_search(heap, frame.bytecode, &neighbours, now)
-            })
+        functions.of_frame(heap, (frame.bytecode, frame.hints), self.thread.sample.time, now).or_else(|| {
+            let above = std::iter::successors(stack.word(fp), |&fp| stack.word(fp)).take(MAX_NEIGHBOURS);
+            let neighbours: Vec<_> = above.filter_map(|fp| Some(BytecodeFrame::at(0, fp, stack)?.bytecode)).collect();
+            functions.by_search(heap, frame.bytecode, &neighbours, now)
+        })
     }
 
     fn push_lost(&mut self) {
