@@ -86,6 +86,25 @@ fn word(file: &(impl ReadAt + ?Sized), offset: u64) -> Option<u32> {
     Some(u32::from_le_bytes(bytes))
 }
 
+/// Takes the letters `B` and `G` out of each common entry's augmentation, since gimli refuses them. They have no data,
+/// and say only that arm64 code signs with its second key, or tags its stack. `DW_CFA_nop` fills the entry up again.
+fn drop_flag_augmentations(mut entries: &mut [u8], kind: TableKind) -> Option<()> {
+    let common_id = if kind == TableKind::Eh { [0; 4] } else { [0xff; 4] };
+    loop {
+        let length = u32::from_le_bytes(*entries.first_chunk()?) as usize;
+        let entry = entries.split_off_mut(..4 + length)?;
+        // The augmentation follows the length, the id and the version.
+        let is_common = entry.get(4..8) == Some(&common_id);
+        let Some(rest) = entry.get_mut(9..).filter(|_| is_common) else { continue };
+        for flag in *b"BG" {
+            if let Some(at) = rest.iter().take_while(|&&letter| letter != 0).position(|&letter| letter == flag) {
+                rest[at] = gimli::DW_CFA_nop.0;
+                rest[at..].rotate_left(1);
+            }
+        }
+    }
+}
+
 impl FrameTable {
     /// Registers this module's metric.
     pub fn declare_metrics() {
@@ -102,14 +121,16 @@ impl FrameTable {
             return Some(Self { kind: TableKind::Eh, finder, bytes: Box::default() });
         }
         let section = headers.section(".eh_frame")?;
-        let bytes = section.read(file, MAX_INDEXED_SECTION).ok()?;
+        let mut bytes = section.read(file, MAX_INDEXED_SECTION).ok()?;
+        drop_flag_augmentations(&mut bytes, TableKind::Eh);
         let starts = index(&EhFrame::new(&bytes, LittleEndian), section.address);
         Self::indexed(TableKind::Eh, section.address, starts, Box::default())
     }
 
     /// The file's `.debug_frame`.
     pub fn debug_frame(headers: &Headers, file: &dyn ReadAt) -> Option<Self> {
-        let bytes = inflate(headers.section(".debug_frame")?, file)?;
+        let mut bytes = inflate(headers.section(".debug_frame")?, file)?;
+        drop_flag_augmentations(&mut bytes, TableKind::Debug);
         let starts = index(&DebugFrame::new(&bytes, LittleEndian), ElfAddress(0));
         Self::indexed(TableKind::Debug, ElfAddress(0), starts, bytes.into())
     }
@@ -135,6 +156,7 @@ impl FrameTable {
         let mut own = read(at)?;
         let link = u64::from(word(&*own, 4)?);
         let mut bytes = read(if self.kind == TableKind::Eh { at.checked_add(4)?.checked_sub(link)? } else { link })?;
+        drop_flag_augmentations(&mut bytes, self.kind);
         let offset = bytes.len();
         let new_link = if self.kind == TableKind::Eh { offset as u32 + 4 } else { 0 };
         own.get_mut(4..8)?.copy_from_slice(&new_link.to_le_bytes());

@@ -119,8 +119,8 @@ pub(crate) trait Instructions: Sync {
     fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;
     /// Whether the entry's plain rules can be taken to hold at every instruction, and not only at calls.
     fn is_table_exact(&self, text: &dyn Text, entry: &Fde) -> bool;
-    /// The entry's rule for an interrupted `pc`, corrected where compilers are known to get it wrong.
-    fn repair_table_rule(&self, text: &dyn Text, entry: &Fde, pc: u64, rule: Rule) -> Rule;
+    /// The entry's rule for `pc`, corrected where tables are known to get it wrong.
+    fn repair_table_rule(&self, text: &dyn Text, entry: &Fde, pc: u64, position: Position, rule: Rule) -> Rule;
 }
 
 /// What the paths through an architecture's machine code show.

@@ -50,9 +50,13 @@ pub fn from_file(arch: &Arch, cache: &UnwindCache, file: &CodeFile<'_>, pc: u64,
         if position == Position::Interrupted && !is_root {
             cache.leaf_rules.learn(arch, file.binary.id, file, &fde, pc);
         }
-        let may_be_wrong = position == Position::Interrupted && role == Role::Ordinary;
-        let repair =
-            |rule: Rule| if may_be_wrong { arch.instructions.repair_table_rule(file, &fde, pc, rule) } else { rule };
+        let repair = |rule: Rule| {
+            if role == Role::Ordinary {
+                arch.instructions.repair_table_rule(file, &fde, pc, position, rule)
+            } else {
+                rule
+            }
+        };
         (row.function, role, row.rule.map(repair))
     } else {
         if address.0.wrapping_sub(file.binary.entry.0) < ENTRY_CODE {

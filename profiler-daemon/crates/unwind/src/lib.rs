@@ -12,6 +12,8 @@ mod code;
 mod compact;
 mod dwarf;
 mod expression;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod go;
 mod hints;
 mod instructions;
@@ -27,6 +29,8 @@ mod registers;
 mod rule;
 mod switches;
 mod symbolic;
+#[cfg(any(test, feature = "fuzzing"))]
+mod synthetic;
 mod target;
 mod thread;
 mod trace;
@@ -42,8 +46,6 @@ pub use code::Obstacle;
 pub use hints::{Advice, SnapshotHints};
 pub use instructions::{Role, StackStep, Text};
 pub use jit::{JitExit, JitUnwinder};
-#[cfg(feature = "fuzzing")]
-pub use native::fuzz;
 pub use pc_info::Origin;
 use profiler_model::Sample;
 pub use registers::Registers;

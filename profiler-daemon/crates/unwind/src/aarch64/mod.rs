@@ -25,6 +25,8 @@ mod lead_in;
 mod patterns;
 mod steps;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod transfers;
 
 use std::ops::Range;
@@ -111,10 +113,10 @@ impl Instructions for A64 {
     }
 
     fn is_table_exact(&self, text: &dyn Text, entry: &Fde) -> bool {
-        tables::is_exact(&ARCH, text, entry)
+        tables::accuracy(&ARCH, text, entry) == tables::Accuracy::Everywhere
     }
 
-    fn repair_table_rule(&self, text: &dyn Text, entry: &Fde, pc: u64, rule: Rule) -> Rule {
-        tables::repair_table_rule(&ARCH, text, entry, pc, rule)
+    fn repair_table_rule(&self, text: &dyn Text, entry: &Fde, pc: u64, position: Position, rule: Rule) -> Rule {
+        tables::repair_table_rule(&ARCH, text, entry, pc, position, rule)
     }
 }

@@ -11,6 +11,9 @@
 //! add sp, sp, #48             CFA = sp+48
 //! ret                         CFA = sp+48       wrong
 //! ```
+//!
+//! The table of glibc's lazy binder leaves out the 16 bytes that the PLT has pushed, and so puts the return address
+//! above the CFA.
 
 use profiler_binary::Fde;
 
@@ -27,35 +30,73 @@ use crate::trace::Position;
 /// So much is read of a function whose table shows no frame, to see whether it has one.
 const MAX_CHECKED: u64 = 4096;
 
-/// Whether the table follows the stack pointer back up in an epilogue, or the function has no frame to describe.
-pub fn is_exact(arch: &Arch, text: &dyn Text, entry: &Fde) -> bool {
-    let (mut has_frame, mut has_epilogue, mut code) = (false, false, 0..0);
+/// Where a table holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Accuracy {
+    /// It follows the stack pointer back up in an epilogue, or the function has no frame to describe.
+    Everywhere,
+    AtCalls,
+    /// It is that of the lazy binder.
+    Nowhere,
+}
+
+pub fn accuracy(arch: &Arch, text: &dyn Text, entry: &Fde) -> Accuracy {
+    let (mut has_frame, mut has_epilogue, mut is_binder, mut code) = (false, false, false, 0..0);
     dwarf::rows(arch, entry, 0..u64::MAX, |addresses, row| {
+        is_binder |= row.rule.as_ref().is_some_and(is_of_binder);
         let is_empty = row.rule.is_some_and(|rule| rule.cfa == Value::Chain(Chain::of(SP)));
         (has_frame, has_epilogue) = (has_frame || !is_empty, has_epilogue || has_frame && is_empty);
         code = row.function..addresses.end;
     });
-    if has_frame {
-        return has_epilogue;
+    let needs_no_frame = || {
+        let mut bytes = vec![0; code.end.saturating_sub(code.start).min(MAX_CHECKED) as usize];
+        let length = text.read(code.start, &mut bytes);
+        !decode_all(&bytes[..length], code.start).any(|(_, it)| it.writes(SP) || it.flow() == Flow::Call)
+    };
+    match (is_binder, has_epilogue || !has_frame && needs_no_frame()) {
+        (true, _) => Accuracy::Nowhere,
+        (false, true) => Accuracy::Everywhere,
+        (false, false) => Accuracy::AtCalls,
     }
-    let mut bytes = vec![0; code.end.saturating_sub(code.start).min(MAX_CHECKED) as usize];
-    let length = text.read(code.start, &mut bytes);
-    !decode_all(&bytes[..length], code.start).any(|(_, it)| it.writes(SP) || it.flow() == Flow::Call)
 }
 
-/// A table's rule for an interrupted instruction. If the table is not exact, what the instructions show comes first.
-pub fn repair_table_rule(arch: &Arch, text: &dyn Text, entry: &Fde, pc: u64, rule: Rule) -> Rule {
+fn is_of_binder(rule: &Rule) -> bool {
+    matches!(rule.cfa, Value::Chain(Chain { base: SP | FP, .. }))
+        && rule.value_of(PC) == Some(&Value::AtCfa(8))
+        && rule.value_of(SP).is_none()
+}
+
+/// The same rule, with a CFA that is so much higher.
+fn raised(mut rule: Rule, by: i32) -> Option<Rule> {
+    rule.cfa = Value::Chain(rule.cfa_chain()?.plus(by.into())?);
+    for (_, value) in &mut rule.registers {
+        if let Value::AtCfa(offset) = value {
+            *offset = offset.checked_sub(by)?;
+        }
+    }
+    Some(rule)
+}
+
+/// Between calls, what the instructions show comes before a table that is not exact.
+pub fn repair_table_rule(arch: &Arch, text: &dyn Text, entry: &Fde, pc: u64, position: Position, rule: Rule) -> Rule {
+    if position != Position::Interrupted {
+        return is_of_binder(&rule).then(|| raised(rule.clone(), 16)).flatten().unwrap_or(rule);
+    }
     // Whoever has written any other kind of rule has meant it.
     let is_plain = matches!(rule.cfa, Value::Chain(Chain { base: SP | FP, .. }))
         && matches!(rule.value_of(PC), Some(Value::AtCfa(_) | Value::Chain(Chain { base: LR, .. })));
-    if !is_plain || is_exact(arch, text, entry) {
+    let accuracy = if is_plain { accuracy(arch, text, entry) } else { Accuracy::Everywhere };
+    if accuracy == Accuracy::Everywhere {
         return rule;
     }
-    let exit = arch.paths.exits(text, pc, Position::Interrupted).into_iter().next();
     let reach = || dwarf::row(arch, entry, pc).map(|row| arch.paths.reach(text, row.function, pc));
-    match exit {
+    match arch.paths.exits(text, pc, position).into_iter().next() {
         Some((Confidence::Returns, rule)) => rule,
-        _ if let Some(Reach::Proven { rule, .. }) = reach() => (*rule).clone(),
+        _ if accuracy == Accuracy::AtCalls
+            && let Some(Reach::Proven { rule, .. }) = reach() =>
+        {
+            (*rule).clone()
+        }
         Some((Confidence::Jumps, rule)) => rule,
         _ => rule,
     }

@@ -11,6 +11,7 @@ use super::machine::Machine;
 use crate::chain::Chain;
 use crate::instructions::{Call, Confidence, Reach, Text};
 use crate::rule::{Rule, Value};
+use crate::trace::Position;
 
 /// A path from a function's first instruction.
 struct Entry {
@@ -26,6 +27,7 @@ pub fn add_entries<I: Isa>(
     isa: &I,
     text: &dyn Text,
     pc: u64,
+    position: Position,
     exits: Vec<(Confidence, Rule)>,
 ) -> Vec<(Confidence, Rule)> {
     if exits.iter().any(|(confidence, _)| *confidence <= Confidence::Jumps) {
@@ -44,6 +46,10 @@ pub fn add_entries<I: Isa>(
     };
     // What pushes a call's arguments looks like a prologue too. Its frame is too small, and ends in stale words.
     let rules = entered.into_iter().map(|(_, rule)| rule);
+    // After a call that never returns, the return address is the next function's start, where no link is saved yet.
+    let needs_link =
+        |rule: &Rule| I::LINK.is_some_and(|link| rule.value_of(I::PC) == Some(&Value::Chain(Chain::of(link))));
+    let rules = rules.filter(|rule| position == Position::Interrupted || !needs_link(rule));
     let mut found: Vec<_> = rules.filter(has_room_for_return::<I>).map(rate).collect();
     found.sort_by_key(|(confidence, _)| *confidence);
     found.dedup();
@@ -104,10 +110,12 @@ fn entered<I: Isa>(machine: &Machine<I>) -> Option<Rule> {
         None => Value::AtCfa(-8),
         // A copy at or above the CFA shows that the path has started in the middle of a prologue.
         Some(link) if copies(link).any(|copy| matches!(copy, Value::AtCfa(0..))) => return None,
+        // Another path may have made a call on its way here, so the link register comes last.
         Some(link) => {
-            let holder = [link].into_iter().chain(kept()).find(|&it| machine.get(it) == Some(Chain::of(link)));
-            let on_stack = || copies(link).find(|copy| matches!(copy, Value::AtCfa(_)));
-            holder.map(|holder| Value::Chain(Chain::of(holder))).or_else(on_stack)?
+            let height = machine.get(I::SP).and_then(|sp| sp.above(entry)).unwrap_or(i64::MIN);
+            let on_stack = copies(link).find(|copy| matches!(*copy, Value::AtCfa(at) if i64::from(at) >= height));
+            let holder = kept().chain([link]).find(|&it| machine.get(it) == Some(Chain::of(link)));
+            on_stack.or(holder.map(|holder| Value::Chain(Chain::of(holder))))?
         }
     };
     let saved = machine.changed_registers().map(|it| (it, copies(it).next().unwrap_or(Value::Undefined)));

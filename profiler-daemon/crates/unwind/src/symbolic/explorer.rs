@@ -151,6 +151,9 @@ impl<'a, I: Isa> Explorer<'a, I> {
                 match flow {
                     Flow::Next => {
                         I::run(&mut path.machine, &instruction, &mut scratch);
+                        if path.machine.has_saved_dead_link {
+                            break;
+                        }
                         path.is_bare &= I::loads_constant(&instruction);
                         path.may_have_left |= I::may_open_frame(&instruction) && path.at_call.is_some();
                     }

@@ -47,6 +47,8 @@ pub struct Machine<A: Abi> {
     from_table: u64,
     /// Whether a saved register has been loaded again, as in an epilogue.
     pub has_restored: bool,
+    /// Whether a dead link register has been saved. Only another function would do that, past a call that never returns.
+    pub has_saved_dead_link: bool,
 }
 
 impl<A: Abi> Machine<A> {
@@ -60,6 +62,7 @@ impl<A: Abi> Machine<A> {
             compared: None,
             from_table: 0,
             has_restored: false,
+            has_saved_dead_link: false,
         }
     }
 
@@ -106,6 +109,7 @@ impl<A: Abi> Machine<A> {
     }
 
     pub fn store(&mut self, address: Symbol, value: Symbol) {
+        self.has_saved_dead_link |= value == Some(Chain::of(DEAD_LINK));
         let Some(address) = address.filter(|address| address.base != CONSTANT) else { return };
         if let Some((_, old)) = self.stores.iter_mut().find(|(at, _)| *at == address) {
             *old = value;

@@ -23,7 +23,7 @@ impl<I: Isa> Paths for I {
     }
 
     fn exits_or_entries(&self, text: &dyn Text, pc: u64, position: Position) -> Vec<(Confidence, Rule)> {
-        entries::add_entries(self, text, pc, self.exits(text, pc, position))
+        entries::add_entries(self, text, pc, position, self.exits(text, pc, position))
     }
 
     fn reach(&self, text: &dyn Text, function: u64, pc: u64) -> Reach {

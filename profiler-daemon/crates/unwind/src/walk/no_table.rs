@@ -93,6 +93,12 @@ impl<C: Code> Walker<'_, C> {
         exits: &mut dyn Iterator<Item = &Exit>,
         may_guess: bool,
     ) -> Result<Option<Cursor>, Pending> {
+        if let Some(pc) = cursor.registers.link() {
+            let in_link = self.cursor(cursor.registers.only(pc, cursor.registers.sp()), Position::Return)?;
+            if let Some(caller) = self.prove(&in_link, cursor)? {
+                return Ok(Some(caller));
+            }
+        }
         let (mut guess, mut is_best_odd, mut owns_frame) = (None, None, false);
         let arch = self.thread.arch;
         let fp_of = |frame: &Cursor| frame.registers.get(arch.fp);

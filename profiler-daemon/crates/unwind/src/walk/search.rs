@@ -21,9 +21,7 @@ impl<C: Code> Walker<'_, C> {
     pub fn search(&mut self, cursor: &Cursor) -> Result<Option<Cursor>, Pending> {
         let (sp, top) = (cursor.registers.sp(), self.thread.sample.head.stack_top);
         let is_first_stack = (self.thread.registers.sp()..=top).contains(&sp);
-        let in_link = cursor.registers.link().map(|pc| self.cursor(cursor.registers.only(pc, sp), Position::Return));
-        let on_stack = self.return_addresses(sp..if is_first_stack { top } else { u64::MAX }, MAX_CANDIDATES)?;
-        for candidate in in_link.transpose()?.into_iter().chain(on_stack) {
+        for candidate in self.return_addresses(sp..if is_first_stack { top } else { u64::MAX }, MAX_CANDIDATES)? {
             if let Some(caller) = self.prove(&candidate, cursor)? {
                 self.trace.searched = true;
                 return Ok(Some(caller));

@@ -2,14 +2,10 @@
 
 mod abi;
 mod effects;
-#[cfg(feature = "fuzzing")]
-pub mod fuzz;
 mod isa;
 mod lead_in;
 mod patterns;
 mod steps;
-#[cfg(any(test, feature = "fuzzing"))]
-mod synthetic;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -90,7 +86,7 @@ impl Instructions for X86 {
         true
     }
 
-    fn repair_table_rule(&self, text: &dyn Text, _: &Fde, pc: u64, rule: Rule) -> Rule {
-        tables::repair_table_rule(self, text, pc, rule)
+    fn repair_table_rule(&self, text: &dyn Text, _: &Fde, pc: u64, position: Position, rule: Rule) -> Rule {
+        if position == Position::Interrupted { tables::repair_table_rule(self, text, pc, rule) } else { rule }
     }
 }

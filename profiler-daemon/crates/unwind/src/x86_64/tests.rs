@@ -4,11 +4,11 @@ use profiler_common::flag;
 use profiler_model::{Outcome, Sample, Truncation};
 use proptest::prelude::*;
 
-use super::synthetic::{CODE, FUNCTION, Program, STACK};
 use super::{ARCH, abi};
 use crate::hints::SnapshotHints;
 use crate::rule;
-use crate::trace::{Position, Trace};
+use crate::synthetic::{CODE, FUNCTION, Program, STACK, addresses};
+use crate::trace::Position;
 
 /// `DW_CFA_undefined` of the return address.
 const ROOT: &[u8] = &[0x07, 16];
@@ -20,32 +20,30 @@ const CALLS_POINTER: &[u8] = &[0xff, 0xd0, 0xc3];
 const IN_ROOT: u64 = CODE + 5;
 const LEAF: u64 = CODE + FUNCTION;
 
-fn addresses(trace: &Trace) -> Vec<u64> {
-    trace.frames.iter().map(|frame| frame.pc).collect()
-}
-
 #[test]
 fn an_expression_that_reads_memory_gives_the_frame() {
     // The CFA is the word at 8(%rsp).
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x77, 8, 0x06]))]);
-    let trace = program.unwind(LEAF, &[0, STACK + 32, 0, IN_ROOT], |_| {});
+    let mut program =
+        Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x77, 8, 0x06]))]);
+    let trace = program.unwind(LEAF, &[0, STACK + 32, 0, IN_ROOT], |_, _| {});
     assert_eq!((addresses(&trace), trace.outcome()), (vec![LEAF, IN_ROOT], Outcome::Complete));
 }
 
 #[test]
 fn an_expression_that_never_ends_costs_only_its_stack() {
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x2f, 0xfd, 0xff]))]);
-    assert_eq!(program.unwind(LEAF, &[0, 0], |_| {}).truncation, Some(Truncation::NoUnwindInfo));
+    let mut program =
+        Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0f, 3, 0x2f, 0xfd, 0xff]))]);
+    assert_eq!(program.unwind(LEAF, &[0, 0], |_, _| {}).truncation, Some(Truncation::NoUnwindInfo));
 }
 
 #[test]
 fn a_word_that_was_not_copied_is_unknown_and_the_reason_is_given() {
     // The frame has 4,104 bytes.
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x88, 0x20]))]);
+    let mut program = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x88, 0x20]))]);
     for (flags, reason) in
         [(0, Truncation::AbsentPage), (flag::BUDGET, Truncation::Budget), (flag::OVERSIZE, Truncation::Snapshot)]
     {
-        let trace = program.unwind(LEAF, &[IN_ROOT], |sample| {
+        let trace = program.unwind(LEAF, &[IN_ROOT], |sample, _| {
             sample.head.flags |= flags;
             sample.head.stack_top += 8192;
         });
@@ -57,14 +55,15 @@ fn a_word_that_was_not_copied_is_unknown_and_the_reason_is_given() {
 fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
     // push %rbp; mov %rsp,%rbp; and $-32,%rsp; sub $16,%rsp; leave; ret
     let code = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xe4, 0xe0, 0x48, 0x83, 0xec, 0x10, 0xc9, 0xc3];
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&code, None)]);
+    let mut program = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&code, None)]);
     // A dead return address lies among the locals.
     let words = [0, 0, IN_ROOT, 0, 0, 0, 77, IN_ROOT];
     for (offset, sp, bp) in
         [(0, 56, 77), (1, 48, 77), (4, 48, STACK + 48), (8, 32, STACK + 48), (12, 16, STACK + 48), (13, 56, 77)]
     {
-        let trace = program.unwind(LEAF + offset, &words, |sample| {
-            (sample.head.registers.sp, sample.head.registers.bp) = (STACK + sp, bp)
+        let trace = program.unwind(LEAF + offset, &words, |_, registers| {
+            registers.set_sp(STACK + sp);
+            registers.set(abi::FP, Some(bp));
         });
         assert_eq!((trace.frames[1].sp, trace.outcome()), (STACK + 64, Outcome::Complete), "at {offset}");
     }
@@ -72,7 +71,7 @@ fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
 
 /// Where the first of the rules that a function's instructions give puts the frame's end: a register and an offset.
 fn frame_end(code: &[u8], offset: u64, position: Position) -> (gimli::Register, i32) {
-    let program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (code, None)]);
+    let program = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (code, None)]);
     match ARCH.paths.exits_or_entries(&program, LEAF + offset, position)[0].1.cfa {
         rule::Value::Chain(crate::chain::Chain { base, loads: 0, offsets: [offset, ..] }) => (base, offset),
         ref other => panic!("{other:?}"),
@@ -97,22 +96,28 @@ fn pushed_arguments_are_not_taken_for_a_prologue() {
 fn a_search_takes_only_a_caller_whose_call_provably_leads_there() {
     // push %rax; jmp .
     let endless: &[u8] = &[0x50, 0xeb, 0xfe];
-    let proven =
-        Program::new(&[(CALLS_NEXT, Some(ROOT)), (endless, None)]).unwind(LEAF + 1, &[IN_ROOT, IN_ROOT], |_| {});
+    let proven = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (endless, None)]).unwind(
+        LEAF + 1,
+        &[IN_ROOT, IN_ROOT],
+        |_, _| {},
+    );
     assert_eq!((proven.frames.len(), proven.frames[1].sp, proven.outcome()), (2, STACK + 16, Outcome::Inferred));
 
-    let unproven =
-        Program::new(&[(CALLS_POINTER, Some(ROOT)), (endless, None)]).unwind(LEAF + 1, &[0, CODE + 2], |_| {});
+    let unproven = Program::new(&ARCH, &[(CALLS_POINTER, Some(ROOT)), (endless, None)]).unwind(
+        LEAF + 1,
+        &[0, CODE + 2],
+        |_, _| {},
+    );
     assert_eq!((addresses(&unproven), unproven.truncation), (vec![LEAF + 1], Some(Truncation::NoUnwindInfo)));
 }
 
 #[test]
 fn a_signal_frame_leads_to_the_interrupted_instruction() {
     let restorer = [0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05];
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, None)]);
+    let mut program = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, None)]);
     let mut words = [0; 32];
     (words[0], words[21], words[22], words[31]) = (CODE + 2 * FUNCTION, STACK + 8 * 31, LEAF, IN_ROOT);
-    let trace = program.unwind(LEAF, &words, |_| {});
+    let trace = program.unwind(LEAF, &words, |_, _| {});
     assert_eq!(addresses(&trace), [LEAF, CODE + 2 * FUNCTION, LEAF, IN_ROOT]);
     assert_eq!(trace.frames[2].address(), LEAF);
 }
@@ -121,20 +126,21 @@ fn a_signal_frame_leads_to_the_interrupted_instruction() {
 fn the_return_from_a_signal_is_known_by_its_bytes_even_under_a_table_that_says_otherwise() {
     // nop; mov $15,%eax; syscall
     let restorer = [0x90, 0xb8, 15, 0, 0, 0, 0x0f, 0x05];
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, Some(&[]))]);
+    let mut program = Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0xc3], Some(&[])), (&restorer, Some(&[]))]);
     let mut words = [0; 32];
     (words[0], words[20], words[21], words[31]) = (IN_ROOT, STACK + 8 * 31, LEAF, IN_ROOT);
     let at_call = CODE + 2 * FUNCTION + 6;
-    assert_eq!(addresses(&program.unwind(at_call, &words, |_| {})), [at_call, LEAF, IN_ROOT]);
+    assert_eq!(addresses(&program.unwind(at_call, &words, |_, _| {})), [at_call, LEAF, IN_ROOT]);
 }
 
 #[test]
 fn a_huge_frame_is_skipped_until_the_skip_cuts_a_stack() {
     // The frame has 32 KiB.
-    let mut program = Program::new(&[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x80, 0x80, 0x02]))]);
+    let mut program =
+        Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0x0f, 0x0b], Some(&[0x0e, 0x80, 0x80, 0x02]))]);
     let (mut words, mut hints, mut sample) = (vec![0; 4096], SnapshotHints::default(), Sample::default());
     words[4095] = IN_ROOT;
-    let mut trace = program.unwind(LEAF, &words, |own| sample = own.clone());
+    let mut trace = program.unwind(LEAF, &words, |own, _| sample = own.clone());
     let skip = *hints.learn(&sample, &trace).unwrap().hint.unwrap().skips.iter().find(|skip| skip.end != 0).unwrap();
     assert_eq!((skip.end, skip.guard_address, skip.guard_value), (STACK + 32760, STACK + 32760, IN_ROOT));
 
@@ -181,10 +187,10 @@ proptest! {
             words.extend([0, if has_dead_address { into(0) } else { 0 }, frame_pointer(depth + 1), caller]);
         }
         damage.iter().for_each(|(at, word)| *at.get_mut(&mut words) = *word);
-        let mut program = Program::new(&functions);
+        let mut program = Program::new(&ARCH, &functions);
         let [quick, slow] = [true, false].map(|has_compact_rules| {
             program.has_compact_rules = has_compact_rules;
-            program.unwind(into(frames[0].0), &words, |sample| sample.head.registers.bp = frame_pointer(0))
+            program.unwind(into(frames[0].0), &words, |_, own| own.set(abi::FP, Some(frame_pointer(0))))
         });
         prop_assert_eq!((&quick.frames, quick.truncation), (&slow.frames, slow.truncation));
         prop_assert!(damage.is_some() || quick.frames.len() == frames.len() + 1);
@@ -202,8 +208,10 @@ proptest! {
     ) {
         let functions: Vec<_> = functions.iter().map(|(code, table)| (&code[..], table.as_deref())).collect();
         let mut sample = Sample::default();
-        let trace = Program::new(&functions).unwind(registers[0], &words, |own| {
-            (own.head.registers.sp, own.head.registers.bp) = (registers[1], registers[2]);
+        let trace = Program::new(&ARCH, &functions).unwind(registers[0], &words, |own, first| {
+            own.head.registers.sp = registers[1];
+            first.set_sp(registers[1]);
+            first.set(abi::FP, Some(registers[2]));
             own.head.flags |= u32::from(flags);
             sample = own.clone();
         });

@@ -106,6 +106,11 @@ impl Debuggee for Emulated {
         if bits == 0xd400_0001 {
             return self.make_system_call(x[8], [x[0], x[1]]);
         }
+        // A store-exclusive fails if the program has stopped since its load. Only leaves of libgcc have such pairs.
+        if bits & 0x3fe0_0000 == 0x0840_0000 {
+            self.run_to(x[30], "c");
+            return Event::Return;
+        }
         self.resume("s");
         match bits >> 16 {
             0x9400..0x9800 | 0xd63f => Event::Call(Caller { pc: pc + 4, sp }),

@@ -8,7 +8,6 @@ use self::debuggee::Emulated;
 use super::examination::{examine, examine_chosen};
 
 #[test]
-#[ignore = "slow"]
 fn generated_programs_unwind_at_every_instruction() {
     assert!(examine::<Emulated>(0..2, 4) > 10_000);
 }
