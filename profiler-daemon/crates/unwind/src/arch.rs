@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 
 use gimli::{Register, Vendor};
 
+use crate::chain::Chain;
 use crate::go::GoFrames;
 use crate::instructions::{Instructions, Paths};
-use crate::rule::Rule;
+use crate::rule::{Rule, Value};
 
 /// The most callee-saved registers that any architecture has.
 pub(crate) const MAX_CALLEE_SAVED: usize = 11;
@@ -50,6 +51,11 @@ impl Arch {
     /// is at the top of the frame.
     pub fn frame_pointer_rule(&self) -> Rule {
         self.frame_pointer_rule.clone()
+    }
+
+    /// Whether the rule takes the return address from the link register.
+    pub(crate) fn returns_by_link(&self, rule: &Rule) -> bool {
+        self.link.is_some_and(|link| rule.value_of(self.pc) == Some(&Value::Chain(Chain::of(link))))
     }
 
     /// Whether a call leaves the return address in a register.

@@ -2,6 +2,21 @@
 
 use gimli::Register;
 
+/// Pseudo-registers around this number stand for the stack pointer plus so many eighths of a vector, or minus.
+const SCALED_SP: u16 = 4096;
+const MAX_EIGHTHS: i64 = 2048;
+
+/// The pseudo-register for the stack pointer `sp` plus a size that scales with SVE's vectors, in eighths of one.
+pub fn scaled_sp(sp: Register, eighths: i64) -> Option<Register> {
+    let scaled = (eighths.abs() <= MAX_EIGHTHS).then(|| Register(SCALED_SP.wrapping_add_signed(eighths as i16)));
+    if eighths == 0 { Some(sp) } else { scaled }
+}
+
+/// The eighths that such a pseudo-register adds.
+pub fn eighths_of(register: Register) -> Option<i64> {
+    Some(i64::from(register.0) - i64::from(SCALED_SP)).filter(|eighths| eighths.abs() <= MAX_EIGHTHS)
+}
+
 /// A register plus an offset, and then up to two times the word at that address plus another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Chain {

@@ -25,7 +25,7 @@ pub fn evaluate(bytes: &[u8], cfa: Option<u64>, registers: &Registers, memory: &
                     .ok_or(Fault::Unknowable);
             }
             EvaluationResult::RequiresRegister { register, .. } => evaluation
-                .resume_with_register(Value::Generic(registers.get_for_expression(register).ok_or(Fault::Unknowable)?)),
+                .resume_with_register(Value::Generic(registers.get_or_derive(register).ok_or(Fault::Unknowable)?)),
             EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. } => evaluation.resume_with_memory(
                 Value::Generic(memory.word(registers.address(address))? & u64::MAX >> (64 - 8 * size)),
             ),

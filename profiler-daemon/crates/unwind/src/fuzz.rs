@@ -71,9 +71,6 @@ pub(crate) fn unwind_any(arch: &'static Arch, input: &[u8]) {
     arch.paths.exits_or_entries(&program, pc, Position::Interrupted);
     arch.first_on_path(&program, pc, &|_| false);
     arch.stack_steps(functions[0].0);
-    if let Some((entry, rule)) = program.entry(pc).zip(program.row(pc).and_then(|row| row.rule)) {
-        arch.instructions.repair_table_rule(&program, &entry, pc, Position::Interrupted, rule);
-    }
 }
 
 /// Reads an ELF file, and runs the entries of its unwind tables.

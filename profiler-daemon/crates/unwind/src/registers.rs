@@ -2,6 +2,8 @@
 
 use gimli::Register;
 
+use crate::chain::eighths_of;
+
 /// The most that any architecture has, with its program counter.
 const MAX_REGISTERS: usize = 33;
 /// `VG`, by which a table gives the size of a frame that holds SVE's vectors.
@@ -74,10 +76,14 @@ impl Registers {
         }
     }
 
-    /// The same, or a pseudo-register that only a DWARF expression can name.
-    pub(crate) fn get_for_expression(&self, register: Register) -> Option<u64> {
-        let is_vector_size = register == VECTOR_GRANULES && self.vector_granules != 0;
-        if is_vector_size { Some(self.vector_granules.into()) } else { self.get(register) }
+    /// The same, or a pseudo-register that depends on the length of scalable vectors.
+    #[inline]
+    pub(crate) fn get_or_derive(&self, register: Register) -> Option<u64> {
+        self.get(register).or_else(|| {
+            let size = Some(self.vector_granules).filter(|&size| size != 0)?;
+            let scaled = eighths_of(register).map(|count| self.sp().wrapping_add_signed(count * i64::from(size)));
+            scaled.or((register == VECTOR_GRANULES).then_some(size.into()))
+        })
     }
 
     /// A pointer without its tag and its pointer authentication code.

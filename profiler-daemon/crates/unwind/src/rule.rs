@@ -43,7 +43,8 @@ impl Value {
             Self::AtCfa(offset) => memory.word(from_cfa(*offset)?),
             Self::CfaPlus(offset) => from_cfa(*offset),
             Self::Chain(Chain { base, loads, offsets: [first, rest @ ..] }) => {
-                let start = registers.get(*base).ok_or(Fault::Unknowable)?.wrapping_add_signed((*first).into());
+                let start =
+                    registers.get_or_derive(*base).ok_or(Fault::Unknowable)?.wrapping_add_signed((*first).into());
                 let mut further = rest.iter().take(usize::from(*loads));
                 further.try_fold(start, |address, &offset| {
                     Ok(memory.word(registers.address(address))?.wrapping_add_signed(offset.into()))

@@ -47,11 +47,11 @@ impl Program {
         }
     }
 
-    pub fn row(&self, address: u64) -> Option<dwarf::Row> {
+    fn row(&self, address: u64) -> Option<dwarf::Row> {
         dwarf::row(self.arch, &self.entry(address)?, address)
     }
 
-    pub fn entry(&self, address: u64) -> Option<Fde> {
+    fn entry(&self, address: u64) -> Option<Fde> {
         let index = address.checked_sub(CODE)? / FUNCTION;
         let sized = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
         // The return address is in the link register, or else on top of the stack.
@@ -104,7 +104,9 @@ impl Code for Program {
         let mut info = learn::from_bytes(self.arch, &self.cache, self, pc, position, Origin::File);
         if let Some(row) = self.row(pc - u64::from(position == Position::Return)).filter(|_| info.rule.is_none()) {
             info.role = if row.rule.is_none() { Role::Root } else { Role::Ordinary };
-            info.rule = row.rule.map(Arc::new);
+            let entry = self.entry(row.function).expect("the row is its own");
+            let repair = |rule| self.arch.instructions.repair_table_rule(self, &entry, pc, position, rule);
+            info.rule = row.rule.map(repair).map(Arc::new);
         }
         Ok(Arc::new(info))
     }

@@ -156,7 +156,7 @@ fn vector(word: Word) -> Instruction {
     }
 }
 
-/// SVE: only counts of elements and extractions of one matter. The vector's length is unknown.
+/// SVE: only counts of elements and extractions of one matter.
 fn scalable(word: Word) -> Instruction {
     const TO_GENERAL: [(u32, u32); 6] = [
         // `rdvl`; `cntb`, `incb` and their kin; `cntp`; `incp`; `lasta`; `clasta`.
@@ -167,8 +167,11 @@ fn scalable(word: Word) -> Instruction {
         (0xff3e_e000, 0x0520_a000),
         (0xff3e_e000, 0x0530_a000),
     ];
-    if word.is(0xffa0_f000, 0x0420_5000) {
-        // `addvl` and `addpl`.
+    if word.is(0xffa0_f800, 0x0420_5000) {
+        let eighths = word.signed(5, 6) * if word.bit(22) { 1 } else { 8 };
+        Instruction::AddScalable { to: word.register_or_sp(0), from: word.register_or_sp(16), eighths }
+    } else if word.is(0xffa0_f800, 0x0420_5800) {
+        // The same by the length of SME's vectors.
         Instruction::Overwrite([word.register_or_sp(0), ZERO])
     } else if TO_GENERAL.iter().any(|&(mask, value)| word.is(mask, value)) {
         Instruction::Overwrite([word.register(0), ZERO])

@@ -4,7 +4,7 @@ use gimli::Register;
 
 use super::abi::{A64, FP, LR, SP, ZERO};
 use super::instruction::{Instruction, Transfer};
-use crate::chain::Chain;
+use crate::chain::{Chain, eighths_of, scaled_sp};
 use crate::symbolic::{CONSTANT, Machine, Symbol};
 
 impl Machine<A64> {
@@ -19,6 +19,13 @@ impl Machine<A64> {
             Instruction::AddRegister { to, left, right, sign } => {
                 let sum = self.constant(right).and_then(|amount| self.get(left)?.plus(sign * amount));
                 self.compute(to, sum, [left, right]);
+            }
+            Instruction::AddScalable { to, from, eighths } => {
+                let sum = self.get(from).filter(|value| value.loads == 0).and_then(|value| {
+                    let before = if value.base == SP { 0 } else { eighths_of(value.base)? };
+                    Some(Chain { base: scaled_sp(SP, before + eighths)?, ..value })
+                });
+                self.compute(to, sum, [ZERO; 2]);
             }
             Instruction::Number { to, value } => self.compute(to, constant(value), [ZERO; 2]),
             Instruction::Insert { to, bits, shift } => {

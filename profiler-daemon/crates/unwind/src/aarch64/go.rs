@@ -53,6 +53,11 @@ fn switched(thread: &Thread<'_>, registers: &Registers, rule: &Rule) -> Vec<Cand
     let by_frame_pointer = by_frame_pointer.map(|cfa| Rule { cfa: Value::Chain(cfa), ..rule.clone() });
     let on_goroutine = if head.parked_sp == 0 { thread.registers.sp() } else { head.parked_sp };
     let by_depth = || stack.extent_at(on_goroutine)?.end.checked_sub(stack.word(registers.sp().wrapping_add(8))?);
-    let own = [by_frame_pointer, Some(rule.clone()), fixed(0)].into_iter().flatten().map(|rule| (None, rule));
+    // `systemstack` pops its frame before a tail call, which its table does not show.
+    let may_have_popped = registers.get(FP).is_some_and(|fp| (1..=24).contains(&registers.sp().wrapping_sub(fp)));
+    let own = [by_frame_pointer, Some(rule.clone()), fixed(0).filter(|_| may_have_popped)]
+        .into_iter()
+        .flatten()
+        .map(|rule| (None, rule));
     own.chain(by_depth().map(|sp| (Some(sp), rule.clone()))).collect()
 }

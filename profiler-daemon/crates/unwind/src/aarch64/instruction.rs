@@ -20,6 +20,8 @@ pub enum Instruction {
     Add { to: Register, from: Register, offset: i64 },
     /// `to = left + sign * right`, in 64 bits.
     AddRegister { to: Register, left: Register, right: Register, sign: i64 },
+    /// `addvl` or `addpl`: `to = from + eighths * VL / 8`, where `VL` is the size of a scalable vector.
+    AddScalable { to: Register, from: Register, eighths: i64 },
     /// `movz` or `movn`, or a move of a bit mask.
     Number { to: Register, value: i64 },
     /// `movk`: it replaces the 16 bits from `shift` up.
@@ -87,6 +89,7 @@ impl Instruction {
         match *self {
             Self::Add { to, .. }
             | Self::AddRegister { to, .. }
+            | Self::AddScalable { to, .. }
             | Self::Number { to, .. }
             | Self::Insert { to, .. }
             | Self::Address { to, .. }

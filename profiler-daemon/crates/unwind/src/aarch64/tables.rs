@@ -12,13 +12,19 @@
 //! ret                         CFA = sp+48       wrong
 //! ```
 //!
+//! Later releases at times open a frame an instruction early. They and people also forget to bring it back after an
+//! epilogue in mid-function.
+//!
 //! The table of glibc's lazy binder leaves out the 16 bytes that the PLT has pushed, and so puts the return address
 //! above the CFA.
+
+use std::ops::Range;
 
 use profiler_binary::Fde;
 
 use super::abi::{FP, LR, PC, SP};
-use super::decode::decode_all;
+use super::decode::{decode, decode_all, word_at};
+use super::instruction::{Instruction, LENGTH};
 use crate::arch::Arch;
 use crate::chain::Chain;
 use crate::dwarf;
@@ -29,6 +35,8 @@ use crate::trace::Position;
 
 /// So much is read of a function whose table shows no frame, to see whether it has one.
 const MAX_CHECKED: u64 = 4096;
+/// The bytes of `autiasp; ret`. Most epilogues have no more after their frame is gone.
+const BARE_RETURN: u64 = 2 * LENGTH;
 
 /// Where a table holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,23 +49,58 @@ pub enum Accuracy {
 }
 
 pub fn accuracy(arch: &Arch, text: &dyn Text, entry: &Fde) -> Accuracy {
-    let (mut has_frame, mut has_epilogue, mut is_binder, mut code) = (false, false, false, 0..0);
+    let (mut is_binder, mut runs) = (false, Vec::<Run>::new());
     dwarf::rows(arch, entry, 0..u64::MAX, |addresses, row| {
         is_binder |= row.rule.as_ref().is_some_and(is_of_binder);
-        let is_empty = row.rule.is_some_and(|rule| rule.cfa == Value::Chain(Chain::of(SP)));
-        (has_frame, has_epilogue) = (has_frame || !is_empty, has_epilogue || has_frame && is_empty);
-        code = row.function..addresses.end;
+        let has_frame = !row.rule.as_ref().is_some_and(is_frameless);
+        match runs.last_mut().filter(|run| run.has_frame == has_frame) {
+            Some(run) => run.addresses.end = addresses.end,
+            None => runs.push(Run { addresses, has_frame }),
+        }
     });
-    let needs_no_frame = || {
-        let mut bytes = vec![0; code.end.saturating_sub(code.start).min(MAX_CHECKED) as usize];
-        let length = text.read(code.start, &mut bytes);
-        !decode_all(&bytes[..length], code.start).any(|(_, it)| it.writes(SP) || it.flow() == Flow::Call)
+    let is_exact = match &runs[..] {
+        _ if is_binder => return Accuracy::Nowhere,
+        [only] if !only.has_frame => needs_no_frame(text, &only.addresses),
+        [_, later @ ..] => {
+            later.iter().any(|run| !run.has_frame) && later.iter().all(|run| run.is_borne_out(arch, text))
+        }
+        [] => false,
     };
-    match (is_binder, has_epilogue || !has_frame && needs_no_frame()) {
-        (true, _) => Accuracy::Nowhere,
-        (false, true) => Accuracy::Everywhere,
-        (false, false) => Accuracy::AtCalls,
+    if is_exact { Accuracy::Everywhere } else { Accuracy::AtCalls }
+}
+
+/// Adjacent rows that all show a frame, or none.
+struct Run {
+    addresses: Range<u64>,
+    has_frame: bool,
+}
+
+impl Run {
+    /// Whether the instructions agree, if it follows a run of the other kind.
+    fn is_borne_out(&self, arch: &Arch, text: &dyn Text) -> bool {
+        let Range { start, end } = self.addresses;
+        if self.has_frame {
+            // Code that falls into it must have just made the frame, unless that is padding.
+            let before = word_at(text, start.wrapping_sub(LENGTH)).map(|bits| decode(bits, start));
+            let falls_through = |it: &Instruction| matches!(it.flow(), Flow::Next | Flow::Branch(..));
+            return before.filter(falls_through).is_none_or(|it| it.writes(SP) || it == Instruction::Inert);
+        }
+        let pops_frame = |pc: u64| {
+            let exits = arch.paths.exits(text, pc, Position::Interrupted);
+            exits.first().is_some_and(|(confidence, rule)| *confidence == Confidence::Returns && !is_frameless(rule))
+        };
+        end - start <= BARE_RETURN || ![start, end - LENGTH].into_iter().any(pops_frame)
     }
+}
+
+fn is_frameless(rule: &Rule) -> bool {
+    rule.cfa == Value::Chain(Chain::of(SP))
+}
+
+fn needs_no_frame(text: &dyn Text, code: &Range<u64>) -> bool {
+    let mut bytes = vec![0; (code.end - code.start).min(MAX_CHECKED) as usize];
+    let length = text.read(code.start, &mut bytes);
+    !decode_all(&bytes[..length], code.start).any(|(_, it)| it.writes(SP) || it.flow() == Flow::Call)
 }
 
 fn is_of_binder(rule: &Rule) -> bool {

@@ -71,6 +71,38 @@ fn every_instruction_of_a_plt_stub_finds_the_caller() {
 }
 
 #[test]
+fn the_instructions_overrule_a_table_that_is_wrong_between_calls() {
+    const EPILOGUE: u32 = 0xa8c3_7bfd;
+    // cbz x0, .+12; and b .-12
+    let (branch, jump_back) = (0xb400_0060, 0x17ff_fffd);
+    let (opens, closes) = ([&[0x44], RECORD_AT_BOTTOM].concat(), [0x0e, 0, 0xdd, 0xde]);
+    let cases = [
+        ("no epilogue", vec![PROLOGUE[0], EPILOGUE, RET], opens.clone(), 2, 48),
+        (
+            "early",
+            vec![branch, 0x9100_0400, PROLOGUE[0], EPILOGUE, RET],
+            [&opens[..], &[0x4c], &closes].concat(),
+            1,
+            48,
+        ),
+        (
+            "not brought back",
+            vec![PROLOGUE[0], branch, EPILOGUE, RET, 0x9100_0400, jump_back],
+            [&opens[..], &[0x48], &closes, &[0x4c, 0x0e, 48]].concat(),
+            4,
+            0,
+        ),
+    ];
+    for (name, code, table, index, sp) in cases {
+        let trace = program(&[(&code, Some(&table))]).unwind(FIRST + 4 * index, &[0, IN_ROOT, 0, 0, 0, 0], |_, own| {
+            own.set(LR, Some(IN_ROOT));
+            own.set(SP, Some(STACK + sp));
+        });
+        assert_eq!((trace.frames[1].sp, trace.outcome()), (STACK + 48, Outcome::Complete), "{name}");
+    }
+}
+
+#[test]
 fn a_frame_record_leads_on_wherever_it_lies_in_its_frame() {
     let (caller, endless) = ([PROLOGUE[0], PROLOGUE[1], CALL, SPIN], [SPIN]);
     let mut program = program(&[(&caller, Some(RECORD_AT_BOTTOM)), (&endless, None)]);
@@ -119,7 +151,8 @@ fn the_locals_above_a_frame_record_are_skipped_under_its_signed_return_address()
     let table = [0x0e, 0x80, 0x80, 0x02, 0x9d, 0x80, 0x20, 0x9e, 0xff, 0x1f];
     let mut words = vec![0; 4096];
     words[1] = IN_ROOT | SIGNATURE;
-    let skips = program(&[(&[SPIN], Some(&table))]).unwind(FIRST, &words, |_, _| {}).skips;
+    let mut program = program(&[(&[CALL, SPIN], Some(&table)), (&[RET], Some(&[]))]);
+    let skips = program.unwind(SECOND, &words, |_, registers| registers.set(LR, Some(FIRST + 4))).skips;
     assert_eq!((skips[0].guard_address, skips[0].guard_value), (STACK + 8, words[1]));
     assert!((STACK + 16..STACK + 128).contains(&skips[0].start) && skips[0].end.abs_diff(STACK + 32_700) < 68);
 }

@@ -8,7 +8,7 @@ use super::exits::{MAX_EXITS, has_room_for_return};
 use super::explorer::{Explorer, Stop};
 use super::isa::Isa;
 use super::machine::Machine;
-use crate::chain::Chain;
+use crate::chain::{Chain, eighths_of, scaled_sp};
 use crate::instructions::{Call, Confidence, Reach, Text};
 use crate::rule::{Rule, Value};
 use crate::trace::Position;
@@ -90,8 +90,12 @@ fn has_frame_pointer<I: Isa>(machine: &Machine<I>) -> bool {
 fn entered<I: Isa>(machine: &Machine<I>) -> Option<Rule> {
     let (entry, kept) = (Chain::of(I::SP), || I::CALLEE_SAVED.iter().copied());
     // Each place whose present content is known, as the frame's own registers will address it.
-    let in_registers =
-        || [I::SP, I::FP].into_iter().chain(kept()).filter_map(|it| Some((Chain::of(it), machine.get(it)?)));
+    let unscaled = machine
+        .get(I::SP)
+        .filter(|sp| sp.loads == 0)
+        .and_then(|sp| Some((Chain::of(scaled_sp(I::SP, -eighths_of(sp.base)?)?), Chain { base: I::SP, ..sp })));
+    let known = |register: Register| Some((Chain::of(register), machine.get(register)?));
+    let in_registers = || [I::SP, I::FP].into_iter().chain(kept()).filter_map(known).chain(unscaled);
     let address_now =
         |address: Chain| in_registers().find_map(|(register, value)| register.plus(address.above(value)?));
     let in_memory =

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::explorer::{Doubt, Explorer, Path, Stop};
 use super::isa::{Departure, Isa};
 use super::machine::{Machine, Symbol, is_real};
-use crate::chain::Chain;
+use crate::chain::{Chain, eighths_of};
 use crate::instructions::{Confidence, Text};
 use crate::rule::{Rule, Value};
 use crate::trace::Position;
@@ -32,7 +32,8 @@ pub fn exits<I: Isa>(text: &dyn Text, pc: u64, position: Position) -> Vec<(Confi
         }
         // A path that returns says where the return address is, so jumps that disagree stay inside the function.
         if confidence == Confidence::Returns {
-            let is_kept = |cfa: Chain| cfa.base == I::SP || I::CALLEE_SAVED.contains(&cfa.base);
+            let is_kept =
+                |cfa: Chain| cfa.base == I::SP || eighths_of(cfa.base).is_some() || I::CALLEE_SAVED.contains(&cfa.base);
             found = vec![(if rule.cfa_chain().is_some_and(is_kept) { confidence } else { Confidence::Jumps }, rule)];
             return ControlFlow::Break(());
         }

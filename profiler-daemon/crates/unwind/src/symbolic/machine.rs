@@ -2,7 +2,7 @@
 
 use gimli::Register;
 
-use crate::chain::Chain;
+use crate::chain::{Chain, eighths_of};
 
 /// More words than this are rarely of use, and each costs time at every branch.
 const MAX_STORES: usize = 48;
@@ -11,14 +11,14 @@ const DEAD_LINK: Register = Register(62);
 /// The base of a number or an address of code or data, which is 0.
 pub const CONSTANT: Register = Register(63);
 /// Bases from here up stand for stack pointers that were realigned or moved by an unknown amount.
-const FIRST_OPAQUE: u16 = 64;
+const FIRST_OPAQUE: u16 = 1 << 14;
 
 /// A value in terms of the registers at the start, or `None` if it is unknown.
 pub type Symbol = Option<Chain>;
 
 /// Whether a value can be computed from the registers and the stack at the start.
 pub fn is_real(chain: &Chain) -> bool {
-    chain.base < DEAD_LINK
+    chain.base < DEAD_LINK || eighths_of(chain.base).is_some()
 }
 
 /// A calling convention. The names are those in [`Arch`](crate::Arch).

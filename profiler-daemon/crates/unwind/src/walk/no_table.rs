@@ -120,6 +120,7 @@ impl<C: Code> Walker<'_, C> {
                 && exit.confidence <= Confidence::Enters
                 && caller.registers.sp().is_multiple_of(self.thread.arch.call_alignment)
                 && self.may_have_called(&caller, cursor)?
+                && !self.has_returned_to(&caller, cursor)?
             {
                 guess = Some(caller);
             }

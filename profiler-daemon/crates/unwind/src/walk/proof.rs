@@ -47,6 +47,17 @@ impl<C: Code> Walker<'_, C> {
         Ok(self.prove(caller, callee)?.is_some())
     }
 
+    /// Whether `caller` is only what the frame's own last call has left in the link register: a path leads from there to
+    /// the frame's address, and leaves that register alone.
+    pub(crate) fn has_returned_to(&mut self, caller: &Cursor, frame: &Cursor) -> Result<bool, Pending> {
+        let (arch, pc) = (self.thread.arch, caller.registers.pc());
+        if frame.registers.link() != Some(pc) {
+            return Ok(false);
+        }
+        let reach = self.reach_from(pc, frame.registers.pc())?;
+        Ok(matches!(reach, Reach::Proven { rule, .. } if arch.returns_by_link(&rule)))
+    }
+
     /// Whether no path leads from the caller's call to the callee.
     pub(crate) fn calls_elsewhere(&mut self, caller: &Cursor, callee: &Cursor) -> Result<bool, Pending> {
         Ok(!calls_function_of(caller, callee) && self.reach(caller, callee.registers.pc())? == Reach::Never)
