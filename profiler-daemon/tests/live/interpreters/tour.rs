@@ -48,20 +48,22 @@ pub fn a_deep_stack_is_whole_or_says_that_it_is_cut(language: &Language, interpr
     assert!(cut.0.iter().any(|stack| depth(stack) > 4000));
 }
 
-fn assert_report(language: &Language, recording: &Recording, cause: &str) {
+/// A process that dies within milliseconds has frames only if its executable has run before, so the tour first spins.
+fn assert_report(language: &Language, interpreter: &str, preparation: &str, death: &str, cause: &str) {
+    let script = format!(r#""$@" spin; {preparation}; exec "$@" {death}"#);
+    let recording = Sandbox::new().record(&[], &["sh", "-c", &script, "sh", interpreter, &language.program("tour")]);
     let [inner, outer] = ["inner", "outer"].map(|name| format!("{} at ", language.function(name)));
     recording.assert_report(cause, &[&inner, &outer, "_start"]);
 }
 
 pub fn a_crash_has_the_frames(language: &Language, interpreter: &str) {
-    assert_report(language, &record(language, interpreter, &[], "crash"), "SIGSEGV");
+    assert_report(language, interpreter, "true", "crash", "SIGSEGV");
 }
 
 pub fn a_victim_of_the_oom_killer_has_the_frames(language: &Language, interpreter: &str) {
     let cgroups = Cgroups::with_memory_limit(256 << 20);
-    let script = format!(r#"echo 0 >{}/cgroup.procs; exec "$@""#, cgroups.make("app"));
-    let command = ["sh", "-c", &script, "sh", interpreter, &language.program("tour"), "hog"];
-    assert_report(language, &Sandbox::new().record(&[], &command), "was OOM-killed");
+    let join = format!("echo 0 >{}/cgroup.procs", cgroups.make("app"));
+    assert_report(language, interpreter, &join, "hog", "was OOM-killed");
 }
 
 pub fn an_old_wait_shows_in_a_dump_and_in_wall_time(language: &Language, interpreter: &str) {
