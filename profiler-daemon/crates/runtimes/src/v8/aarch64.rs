@@ -22,6 +22,8 @@ const SCRATCH: [Register; 2] = [AArch64::X16, AArch64::X17];
 pub const DEOPT_EXIT_SIZE: u32 = 4;
 /// Baseline code sets the frame pointer itself, before a builtin makes the rest of its frame.
 pub const BASELINE_CALLS_WITHOUT_FRAME: bool = false;
+/// Whether nothing of a frame lies above its return address.
+pub const RETURN_ADDRESS_IS_TOPMOST: bool = false;
 
 /// The types of the frames by which C++ calls and constructs.
 const ENTRY_FRAMES: [u64; 2] = [1, 2];

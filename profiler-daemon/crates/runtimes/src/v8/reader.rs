@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock, Weak};
 use foldhash::HashSet;
 use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
+use profiler_unwind::Rule;
 
 use super::arch::Frameless;
 use super::code::{self, Code, Content};
@@ -20,7 +21,7 @@ use crate::plugin::ProcessReader;
 /// The [`Account`](crate::jit::account::Account) is the tighter bound.
 const MAX_SITES: usize = 32 * 1024;
 /// About what a site takes, and each of its frames.
-const SITE_BYTES: usize = 140;
+const SITE_BYTES: usize = 160;
 
 /// A frame of which it is not known what it was at the sample's instant.
 pub static UNKNOWN: LazyLock<Arc<Location>> =
@@ -45,6 +46,8 @@ pub struct Site {
     pub follows_call: OnceLock<bool>,
     /// How far its frame has been built, likewise.
     pub state: OnceLock<FrameState<Frameless>>,
+    /// The rules that its paths suggest, likewise.
+    pub rules: OnceLock<Box<[Rule]>>,
     _charge: Charge,
 }
 
@@ -172,8 +175,8 @@ impl Reader<'_> {
             _ => [].into(),
         };
         let _charge = self.known.functions.account.charge(SITE_BYTES * (frames.len() + 1));
-        let (is_builtin, is_interpreter, follows_call, state) = Default::default();
-        let site = Arc::new(Site { code, frames, is_builtin, is_interpreter, follows_call, state, _charge });
+        let (is_builtin, is_interpreter, follows_call, state, rules) = Default::default();
+        let site = Arc::new(Site { code, frames, is_builtin, is_interpreter, follows_call, state, rules, _charge });
         self.known.sites.insert((pc, has_called), site.clone());
         site
     }

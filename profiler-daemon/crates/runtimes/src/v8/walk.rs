@@ -84,12 +84,30 @@ impl Walk<'_, '_> {
             (None, Err(address)) if fp >= sp => return Err(Some(address)),
             _ => return Err(None),
         };
+        let sp = self.native_callers_sp(site, pc).unwrap_or(sp);
         let live = [BYTECODE, BYTECODE_OFFSET].map(|it| (it, self.registers.get(it).filter(|_| frameless.is_some())));
         self.registers.keep_only(pc, sp);
         self.registers.set(FP, Some(fp));
         live.into_iter().for_each(|(register, value)| self.registers.set(register, value));
         self.position = Position::Return;
         Ok(())
+    }
+
+    /// All code in V8's file that has no table comes here, also OpenSSL's and other assembly. Where that keeps more above its
+    /// return address, only the way to its return tells the stack pointer, which a native caller needs.
+    fn native_callers_sp(&mut self, site: &Site, return_address: u64) -> Option<u64> {
+        let return_address = self.registers.address(return_address);
+        if arch::RETURN_ADDRESS_IS_TOPMOST
+            || site.is_builtin.get().is_none()
+            || self.reader.known_site(return_address, true).is_some()
+            || self.reader.process.is_generated(return_address)
+        {
+            return None;
+        }
+        let (thread, memory) = (self.thread, &self.reader.heap.memory);
+        let rules = site.rules.get_or_init(|| thread.arch.likely_rules(memory, self.registers.pc(), self.position));
+        let mut callers = rules.iter().filter_map(|rule| rule.caller(&self.registers, &thread.sample.stack));
+        Some(callers.find(|caller| caller.pc() == return_address)?.sp()).filter(|&sp| sp > self.registers.sp())
     }
 
     /// The state of the frame. It is kept, unless the code is of a kind that is replaced unseen.

@@ -22,6 +22,8 @@ pub const DEOPT_EXIT_SIZE: u32 = 4;
 
 /// Baseline code leaves even the frame pointer to the builtin that makes its frame.
 pub const BASELINE_CALLS_WITHOUT_FRAME: bool = true;
+/// Whether nothing of a frame lies above its return address.
+pub const RETURN_ADDRESS_IS_TOPMOST: bool = true;
 
 /// How many bytes code that has no frame pops before it has the return address on top.
 #[derive(Clone, Copy)]

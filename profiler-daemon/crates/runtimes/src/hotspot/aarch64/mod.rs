@@ -18,6 +18,7 @@ use crate::jit::a64::{self, Instruction, SP};
 /// The interpreter saves its bytecode pointer in the frame only at calls.
 pub const BYTECODE_POINTER: Register = AArch64::X22;
 const OPERANDS: Register = AArch64::X20;
+const SCRATCH: Register = AArch64::X9;
 const METHOD: Register = AArch64::X12;
 /// An interpreted frame's stack pointer is no further than this from its operands, unless it has room for very many.
 pub const MAX_ADAPTED: u64 = 1024;
@@ -53,17 +54,22 @@ pub fn is_unfilled(registers: &Registers, stack: &Snapshot, version: u64) -> boo
 
 /// The likely callers of the interpreter while it builds or removes a frame.
 ///
-/// On the way out, the caller's stack pointer takes the place of the pointer to the operands. An exception is pushed with the
+/// On the way out, the caller's stack pointer passes through x9 and the pointer to the operands. An exception is pushed with the
 /// return address, and then two more registers for a call. An intrinsic's entry keeps the return address in x19 or x23.
 pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: u64) -> Vec<Link> {
     let link @ Link { sp, fp, .. } = Link::of(registers);
-    let [sender, operands] = [sender_sp(version), OPERANDS].map(|it| registers.get(it));
-    let own_frame = if fp == sp { operands } else { sender.filter(|_| is_unfilled(registers, stack, version)) };
+    let [sender, operands, scratch] = [sender_sp(version), OPERANDS, SCRATCH].map(|it| registers.get(it));
+    let own_frame = if fp == sp {
+        stack.word(fp.wrapping_sub(8))
+    } else {
+        sender.filter(|_| is_unfilled(registers, stack, version))
+    };
     let own_frame = own_frame.zip(link.by_frame_pointer(stack).ok()).map(|(sp, it)| it.with_sp(sp.max(it.sp)));
     let pushed = |size: u64| (stack.word(sp.wrapping_add(size - 8)), sp.checked_add(size));
-    let (lr, kept) = (registers.link(), registers.get(if version < 20 { AArch64::X19 } else { AArch64::X23 }));
-    let others = [(lr, sender), (lr, operands), (lr, Some(sp)), pushed(LINKAGE), pushed(2 * LINKAGE), (kept, Some(sp))];
-    own_frame.into_iter().chain(near(link, &others)).collect()
+    let kept = registers.get(if version < 20 { AArch64::X19 } else { AArch64::X23 });
+    let in_link = [sender, operands, scratch, Some(sp)].map(|sp| (registers.link(), sp));
+    let others = [pushed(LINKAGE), pushed(2 * LINKAGE), (kept, Some(sp))];
+    own_frame.into_iter().chain(near(link, &in_link)).chain(near(link, &others)).collect()
 }
 
 /// No stub's jump is special.
@@ -72,15 +78,21 @@ pub fn caller_past_jump(_: &Site, _: &Registers, _: &Snapshot) -> Option<Link> {
 }
 
 /// The caller of an adapter. That to the interpreter notes the stack pointer before it lowers it, and has a frame while the JVM
-/// patches the call.
+/// patches the call. Before that, a collector's barrier may have pushed a pair.
 pub fn callers_of_adapter(registers: &Registers, stack: &Snapshot, text: &dyn Text, version: u64) -> Vec<Link> {
     let (link, sender) = (Link::of(registers), sender_sp(version));
     let last_move = a64::before(text, link.pc, MAX_ADAPTER).find_map(|instruction| match instruction {
         Instruction::Add { to, from: SP, offset: 0 } if to == sender || to == FP => Some(to),
         _ => instruction.writes(FP).then_some(SP),
     });
-    match last_move.unwrap_or(SP) {
-        FP => link.by_frame_pointer(stack).into_iter().collect(),
-        register => near(link, &[(registers.link(), registers.get(register))]),
-    }
+    let by_frame = link.by_frame_pointer(stack).ok();
+    let callers = match last_move.unwrap_or(SP) {
+        FP => [by_frame, None],
+        // A jump within its frame hides the start of that.
+        register => [
+            near(link, &[(registers.link(), registers.get(register))]).pop(),
+            by_frame.filter(|it| Some(it.pc) == registers.link()),
+        ],
+    };
+    callers.into_iter().flatten().flat_map(|it| [it, it.with_sp(it.sp.wrapping_add(16))]).collect()
 }
