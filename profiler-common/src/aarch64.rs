@@ -38,8 +38,8 @@ pub struct PtRegs {
     pub orig_x0: u64,
     /// The system call's number, or -1 outside one.
     pub syscall: i32,
-    /// Not used.
-    pub padding: u32,
+    /// The length of the thread's SVE vectors, or 0. It takes the place of a word of the kernel's own.
+    pub vector_bytes: u32,
 }
 
 impl PtRegs {

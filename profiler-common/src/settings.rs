@@ -130,6 +130,8 @@ pub struct Settings {
     pub resident: [u32; 3],
     /// The offset of a task's `robust_list`, or 0.
     pub task_robust_list: u32,
+    /// The offset of the length of its SVE vectors, or 0.
+    pub task_vector_length: u32,
     /// The kernel's pages have `1 << page_shift` bytes.
     pub page_shift: u32,
     /// The inode number of the daemon's PID namespace.

@@ -41,6 +41,8 @@ pub fn read_registers(registers: &mut PtRegs, task: TypedTask) {
     // SAFETY: the verifier knows the pointer for a task.
     copy(registers, unsafe { helpers::bpf_task_pt_regs(task.0 as *mut _) } as *const PtRegs);
     registers.sp = if registers.is_32_bit() { registers.x[13] } else { untagged(registers.sp) };
+    let offset = setting!(task_vector_length);
+    registers.vector_bytes = if offset == 0 { 0 } else { read(task.0 + u64::from(offset)) };
 }
 
 /// The program counter, if the CPU was in kernel mode when the sample interrupted it.

@@ -83,6 +83,7 @@ pub fn settings(selection: &Selection, rings: Rings) -> Result<Settings> {
         memory: MemoryOffsets::resolve(|path| btf.offset(path)).unwrap_or(Zeroable::zeroed()),
         resident: ["MM_FILEPAGES", "MM_ANONPAGES", "MM_SHMEMPAGES"].map(|kind| resident_offset(&btf, kind)),
         task_robust_list: any_offset(&btf, &["task_struct.robust_list", "task_struct.futex.robust_list"]),
+        task_vector_length: any_offset(&btf, &["task_struct.thread.vl", "task_struct.thread.sve_vl"]),
         page_shift: page.ilog2(),
         pid_namespace: fs::metadata("/proc/self/ns/pid").context("cannot read our PID namespace")?.ino() as u32,
         select_all: selection.is_all().into(),

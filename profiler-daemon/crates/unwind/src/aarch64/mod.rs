@@ -81,7 +81,7 @@ pub fn thread<'a>(sample: &'a Sample, r: &PtRegs) -> Thread<'a> {
     let pc = if r.syscall == RT_SIGRETURN { r.pc.wrapping_sub(LENGTH) } else { r.pc };
     (values[usize::from(SP.0)], values[usize::from(PC.0)]) = (r.sp, pc);
     let mut registers = Registers::new(&values, PC, SP).with_link(LR, address_mask(head.task.start_stack));
-    registers.set_vector_granules(r.padding / 8);
+    registers.set_vector_granules(r.vector_bytes / 8);
     let mode = match (r.is_32_bit(), r.is_new_thread()) {
         (true, _) => Mode::Unsupported,
         (false, true) => Mode::New,

@@ -75,7 +75,7 @@ impl Debuggee for Emulated {
             memory: ProcessMemory::open(emulator.id()),
             emulator,
             remote: Remote::new(stream),
-            registers: PtRegs { syscall: -1, padding: vector_bytes, ..PtRegs::default() },
+            registers: PtRegs { syscall: -1, vector_bytes, ..PtRegs::default() },
             handlers: HashMap::new(),
         };
         emulated.resume("?");
