@@ -17,12 +17,16 @@ fn described(flags: &[&str]) -> (Vec<u8>, Vec<(ElfAddress, String)>) {
     described_by(Command::new(std::env::var("PROFILERD_TEST_GO").unwrap_or("go".into())), flags)
 }
 
-fn described_by(mut go: Command, flags: &[&str]) -> (Vec<u8>, Vec<(ElfAddress, String)>) {
+fn described_by(go: Command, flags: &[&str]) -> (Vec<u8>, Vec<(ElfAddress, String)>) {
+    described_under("env", go, flags)
+}
+
+fn described_under(runner: &str, mut go: Command, flags: &[&str]) -> (Vec<u8>, Vec<(ElfAddress, String)>) {
     let directory = tempfile::tempdir().unwrap();
     let program = directory.path().join("describe");
     let built = go.arg("build").args(flags).arg("-o").arg(&program).arg(SOURCE).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    let output = String::from_utf8(Command::new(&program).output().unwrap().stdout).unwrap();
+    let output = String::from_utf8(Command::new(runner).arg(&program).output().unwrap().stdout).unwrap();
     let bytes = fs::read(&program).unwrap();
     let base = Headers::read(&bytes[..]).unwrap().segment(object::elf::PT_LOAD).unwrap().address.0;
     let parse = |line: &str| {
@@ -89,6 +93,15 @@ fn go_1_27_reads_as_its_runtime_reads_it() {
     let mut go = Command::new("go");
     go.env("GOTOOLCHAIN", "go1.27.3");
     let (bytes, expected) = described_by(go, &["-ldflags=-s -w"]);
+    assert_agrees_with_the_runtime(&bytes, &expected);
+}
+
+#[test]
+#[ignore = "builds Go's runtime again, for arm64"]
+fn a_table_that_counts_in_instructions_reads_as_its_runtime_reads_it() {
+    let mut go = Command::new("go");
+    go.env("GOARCH", "arm64").env("CGO_ENABLED", "0");
+    let (bytes, expected) = described_under("qemu-aarch64-static", go, &["-ldflags=-s -w"]);
     assert_agrees_with_the_runtime(&bytes, &expected);
 }
 

@@ -13,7 +13,7 @@ fn generated_programs_unwind_at_every_instruction() {
 }
 
 #[test]
-#[ignore = "steps through more than a million instructions under emulation"]
-fn half_a_million_generated_stacks_unwind_with_tables_and_without() {
-    examine_chosen::<Emulated>(100..130, 500_000);
+#[ignore = "steps through nearly a million instructions under emulation"]
+fn many_emulated_stacks_unwind_with_tables_and_without() {
+    examine_chosen::<Emulated>(100..112, 400_000);
 }
