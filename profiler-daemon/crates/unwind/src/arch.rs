@@ -58,6 +58,12 @@ impl Arch {
         self.link.is_some_and(|link| rule.value_of(self.pc) == Some(&Value::Chain(Chain::of(link))))
     }
 
+    /// Whether the rule loads the link register from a stack that a scratch register points at, as a switch of fibers does.
+    pub(crate) fn may_change_fiber(&self, rule: &Rule) -> bool {
+        let is_scratch = |base: Register| base < self.sp && !self.callee_saved.contains(&base);
+        self.link.is_some() && !self.returns_by_link(rule) && rule.cfa_chain().is_some_and(|cfa| is_scratch(cfa.base))
+    }
+
     /// Whether a call leaves the return address in a register.
     pub fn has_link_register(&self) -> bool {
         self.link.is_some()

@@ -24,8 +24,12 @@ pub enum Obstacle {
 pub struct Breaks {
     /// Those of the first frames of fibers that are copied away and back.
     pub copied_roots: [u64; 4],
+    /// Those of the calls through a pointer that have led to such a first frame. They may lead elsewhere too.
+    pub copied_root_calls: [u64; 4],
     /// Those at which the best guess gave no return address.
     pub bad_guesses: [u64; 8],
+    /// Those that a guess gave, after which the walk came to a word that is none.
+    pub misleading: [u64; 4],
 }
 
 /// The unwinder's one source of facts about code.

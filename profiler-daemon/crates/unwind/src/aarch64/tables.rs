@@ -35,6 +35,8 @@ use crate::trace::Position;
 
 /// So much is read of a function whose table shows no frame, to see whether it has one.
 const MAX_CHECKED: u64 = 4096;
+/// `DW_OP_bregx VG, 0`, with which a compiler gives the size of a frame that holds SVE's vectors.
+const PUSH_VG: [u8; 3] = [0x92, 46, 0];
 /// The bytes of `autiasp; ret`. Most epilogues have no more after their frame is gone.
 const BARE_RETURN: u64 = 2 * LENGTH;
 
@@ -126,7 +128,8 @@ pub fn repair_table_rule(arch: &Arch, text: &dyn Text, entry: &Fde, pc: u64, pos
         return is_of_binder(&rule).then(|| raised(rule.clone(), 16)).flatten().unwrap_or(rule);
     }
     // Whoever has written any other kind of rule has meant it.
-    let is_plain = matches!(rule.cfa, Value::Chain(Chain { base: SP | FP, .. }))
+    let is_scalable = matches!(&rule.cfa, Value::Expression(bytes) if bytes.array_windows().any(|it| *it == PUSH_VG));
+    let is_plain = (is_scalable || matches!(rule.cfa, Value::Chain(Chain { base: SP | FP, .. })))
         && matches!(rule.value_of(PC), Some(Value::AtCfa(_) | Value::Chain(Chain { base: LR, .. })));
     let accuracy = if is_plain { accuracy(arch, text, entry) } else { Accuracy::Everywhere };
     if accuracy == Accuracy::Everywhere {

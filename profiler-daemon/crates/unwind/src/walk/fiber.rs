@@ -23,7 +23,7 @@ use crate::rule::Rule;
 use crate::trace::{Frame, Position};
 
 /// A copied fiber's own part has no more frames than this above its first.
-const OWN_CALLERS: usize = 3;
+pub const OWN_CALLERS: usize = 3;
 
 impl<C: Code> Walker<'_, C> {
     /// Whether no page of the snapshot is absent between two addresses.
@@ -91,14 +91,34 @@ impl<C: Code> Walker<'_, C> {
     }
 
     /// Ends the trace at the first frame of a copied fiber, if it has passed one that is known.
-    pub(crate) fn end_at_copied_root(&mut self) {
-        let Some(Breaks { copied_roots: roots, .. }) = self.code.breaks() else { return };
+    pub(crate) fn end_at_copied_root(&mut self) -> Result<(), Pending> {
+        let Some(Breaks { copied_roots, copied_root_calls, .. }) = self.code.breaks() else { return Ok(()) };
         // After a call that never returns, the return address may be the next function's first instruction.
-        let is_root = |frame: &Frame| frame.position == Position::Return && frame.pc != 0 && roots.contains(&frame.pc);
-        if let Some(index) = self.trace.frames.iter().position(is_root) {
-            self.forget_from(index + 1);
-            (self.trace.truncation, self.trace.missing, self.trace.has_unknown_code) = (None, None, false);
+        let is_among = |frame: &Frame, known: &[u64]| {
+            frame.position == Position::Return && frame.pc != 0 && known.contains(&frame.pc)
+        };
+        for index in 0..self.trace.frames.len() {
+            let is_root = is_among(&self.trace.frames[index], &copied_roots)
+                || self.trace.frames.get(index + 1).is_some_and(|caller| is_among(caller, &copied_root_calls)) && {
+                    let frame = self.cursor_at(index)?;
+                    self.never_returns(&frame)?
+                };
+            if is_root {
+                self.forget_from(index + 1);
+                (self.trace.truncation, self.trace.missing, self.trace.has_unknown_code) = (None, None, false);
+                break;
+            }
         }
+        Ok(())
+    }
+
+    /// Whether the walk has ended at data, where a rule that can be trusted has a return address. In a crash the stack
+    /// is more likely smashed than another's.
+    pub(crate) fn is_broken(&self) -> bool {
+        let is_data = |bad: &Cursor| bad.info.is_some() || self.is_unlike_code(bad.registers.pc());
+        self.trace.truncation.is_some()
+            && !self.thread.sample.is_crash()
+            && self.bad_return_address.as_ref().is_some_and(is_data)
     }
 
     /// Whether a word that is in no known mapping is more likely data than an address in code that is not known yet.
@@ -114,15 +134,13 @@ impl<C: Code> Walker<'_, C> {
     /// If the walk has ended at a word that is no return address, drops the frames below that which are not the
     /// thread's. A frame that never returns, just below someone else's stack, is the first of a copied fiber.
     pub(crate) fn examine_break(&mut self) -> Result<(), Pending> {
-        let Some(bad) = self.bad_return_address.take().filter(|_| self.trace.truncation.is_some()) else {
+        if self.bad_return_address.is_none() || self.trace.truncation.is_none() {
             return Ok(());
-        };
+        }
         let contradiction = self.first_contradiction(self.trace.frames.len().saturating_sub(CHECKED_FRAMES))?;
         let length = contradiction.unwrap_or(self.trace.frames.len());
         self.trace.frames.truncate(length);
-        // In a crash the stack is more likely smashed.
-        let is_data = bad.info.is_some() || self.is_unlike_code(bad.registers.pc());
-        if self.thread.sample.is_crash() || !is_data && contradiction.is_none() {
+        if !self.is_broken() && (self.thread.sample.is_crash() || contradiction.is_none()) {
             return Ok(());
         }
         for index in (length.saturating_sub(OWN_CALLERS + 1)..length).rev() {
@@ -132,16 +150,20 @@ impl<C: Code> Walker<'_, C> {
             }
             // The call of that frame stands for all of its addresses.
             let caller = (index + 1 < length).then(|| self.cursor_at(index + 1)).transpose()?;
-            let root = match caller {
-                Some(caller) if calls_function_of(&caller, &frame) || self.is_proven(&caller, &frame)? => caller,
-                _ => frame,
+            let (root, unproven) = match caller {
+                Some(caller) if calls_function_of(&caller, &frame) || self.is_proven(&caller, &frame)? => {
+                    (caller, None)
+                }
+                caller => (frame, caller.filter(|it| it.info.as_ref().is_some_and(|it| it.call == Call::Indirect))),
             };
-            if root.position == Position::Return {
+            let root = Some(root).filter(|root| root.position == Position::Return);
+            if root.is_some() || unproven.is_some() {
                 let mut breaks = self.code.breaks().unwrap_or_default();
-                put_first(&mut breaks.copied_roots, root.registers.pc(), |_| false);
+                for (known, frame) in [(&mut breaks.copied_roots, root), (&mut breaks.copied_root_calls, unproven)] {
+                    frame.into_iter().for_each(|frame| put_first(known, frame.registers.pc(), |_| false));
+                }
                 self.code.set_breaks(breaks);
-                self.end_at_copied_root();
-                break;
+                return self.end_at_copied_root();
             }
         }
         Ok(())

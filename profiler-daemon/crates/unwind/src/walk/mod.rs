@@ -50,7 +50,7 @@ pub fn walk(thread: &Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Res
     if walker.walk_compact(&mut cursor) != Progress::ToRoot {
         walker.walk_remaining(cursor)?;
     }
-    walker.end_at_copied_root();
+    walker.end_at_copied_root()?;
     walker.drop_unconfirmed_guesses()?;
     walker.examine_break()
 }

@@ -6,6 +6,7 @@
 
 use profiler_model::Truncation;
 
+use super::fiber::OWN_CALLERS;
 use super::walker::{Attempt, Cursor, Next, Pending, Shortfall, Walker};
 use crate::code::{Code, Obstacle};
 use crate::instructions::{Confidence, Role};
@@ -121,6 +122,7 @@ impl<C: Code> Walker<'_, C> {
                 && caller.registers.sp().is_multiple_of(self.thread.arch.call_alignment)
                 && self.may_have_called(&caller, cursor)?
                 && !self.has_returned_to(&caller, cursor)?
+                && !arch.may_change_fiber(&exit.rule)
             {
                 guess = Some(caller);
             }
@@ -135,7 +137,11 @@ impl<C: Code> Walker<'_, C> {
             if owns_frame && self.may_have_called(&caller, cursor)? {
                 return Ok(Some(caller));
             }
-            if guess.is_none() && self.may_have_called(&caller, cursor)? && !self.has_return_address(sp..fp)? {
+            if guess.is_none()
+                && self.may_have_called(&caller, cursor)?
+                && !self.has_return_address(sp..fp)?
+                && !self.may_return_by_link(cursor, &caller)?
+            {
                 guess = Some(caller);
             }
         }
@@ -147,6 +153,7 @@ impl<C: Code> Walker<'_, C> {
         }
         Ok(guess
             .filter(|_| may_guess && !breaks.bad_guesses.contains(&pc))
+            .filter(|caller| !breaks.misleading.contains(&caller.registers.pc()))
             .inspect(|_| self.guesses.push(self.trace.frames.len())))
     }
 
@@ -190,6 +197,13 @@ impl<C: Code> Walker<'_, C> {
     /// Truncates the trace at the first guess that the calls above it contradict, or that leads nowhere.
     pub(crate) fn drop_unconfirmed_guesses(&mut self) -> Result<(), Pending> {
         let leads_nowhere = self.trace.truncation.is_some() && self.trace.missing.is_none();
+        let length = self.trace.frames.len();
+        let near_break = self.guesses.last().filter(|&&index| index + OWN_CALLERS >= length);
+        if let Some(frame) = near_break.and_then(|&index| self.trace.frames.get(index)).filter(|_| self.is_broken()) {
+            let (pc, mut breaks) = (frame.pc, self.code.breaks().unwrap_or_default());
+            put_first(&mut breaks.misleading, pc, |_| false);
+            self.code.set_breaks(breaks);
+        }
         for index in std::mem::take(&mut self.guesses) {
             if leads_nowhere || self.first_contradiction(index)?.is_some() {
                 self.trace.frames.truncate(index);

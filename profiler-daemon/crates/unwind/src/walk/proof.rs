@@ -58,6 +58,15 @@ impl<C: Code> Walker<'_, C> {
         Ok(matches!(reach, Reach::Proven { rule, .. } if arch.returns_by_link(&rule)))
     }
 
+    /// Whether the link register may have the frame's return address, and that is not the one of `caller`. The frame
+    /// pointer is then still the true caller's.
+    pub(crate) fn may_return_by_link(&mut self, frame: &Cursor, caller: &Cursor) -> Result<bool, Pending> {
+        let Some(link) = frame.registers.link().filter(|&link| link != caller.registers.pc()) else { return Ok(false) };
+        let in_link = self.cursor(frame.registers.only(link, frame.registers.sp()), Position::Return)?;
+        Ok(in_link.info.as_ref().is_some_and(|info| info.may_be_returned_to())
+            && !self.has_returned_to(&in_link, frame)?)
+    }
+
     /// Whether no path leads from the caller's call to the callee.
     pub(crate) fn calls_elsewhere(&mut self, caller: &Cursor, callee: &Cursor) -> Result<bool, Pending> {
         Ok(!calls_function_of(caller, callee) && self.reach(caller, callee.registers.pc())? == Reach::Never)
