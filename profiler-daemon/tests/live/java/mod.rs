@@ -7,7 +7,11 @@ mod stacks;
 
 use crate::support::{Process, Recording, Sandbox};
 
-const DEBIAN: &str = "/usr/lib/jvm/java-17-openjdk-amd64";
+const DEBIAN: &str = if cfg!(target_arch = "aarch64") {
+    "/usr/lib/jvm/java-17-openjdk-arm64"
+} else {
+    "/usr/lib/jvm/java-17-openjdk-amd64"
+};
 
 /// A JDK, with a program of `tests/programs/java` built in a sandbox.
 struct Jdk {

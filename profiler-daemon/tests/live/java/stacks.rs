@@ -63,6 +63,16 @@ fn every_kind_of_frame_is_named_with_no_flag() {
 }
 
 #[test]
+fn short_calls_have_their_callers_in_each_tier() {
+    let (jdk, apart) = (Jdk::new(DEBIAN, "Calls"), "-XX:CompileCommand=dontinline,Calls*::*");
+    let adapted = format!("-XX:TieredStopAtLevel=1 {apart} -XX:CompileCommand=exclude,Calls::second");
+    let tiers = ["-Xint", &adapted, &format!("-XX:-TieredCompilation {apart}"), ""];
+    let commands = tiers.map(|flags| jdk.command(&format!("-Xbatch -Xmx32m {flags} Calls")).join(" "));
+    let chain = ["Calls.main", "Calls.first", "Calls.second", ".third", "Calls.fourth", "Calls.fifth"];
+    jdk.sandbox.assert_short_calls(&commands, &chain);
+}
+
+#[test]
 fn inlined_methods_have_their_lines() {
     check_lines(DEBIAN);
 }

@@ -79,6 +79,13 @@ fn functions_with_their_own_copy_of_the_interpreters_entry_are_named_with_no_per
 }
 
 #[test]
+fn short_calls_have_their_callers_in_each_tier() {
+    let tiers = ["--no-opt --no-sparkplug", "--no-opt --sparkplug", "--no-turbo-inlining", ""];
+    let commands = tiers.map(|flags| format!("{HOST} {flags} {PROGRAMS}/node/calls.js"));
+    Sandbox::new().assert_short_calls(&commands, &["calls.js:1>", "first", "second", "third", "Fourth", "fifth"]);
+}
+
+#[test]
 fn interpreted_and_inlined_functions_have_their_lines() {
     check_lines(HOST);
 }

@@ -17,6 +17,7 @@ mod folded;
 mod process;
 mod record;
 mod sandbox;
+mod short_calls;
 
 use std::time::{Duration, Instant};
 

@@ -12,5 +12,5 @@ File.WriteAllText(settings, """{"runtimeOptions": {"configProperties": {"System.
 var files = Directory.GetFiles(args[1], "*.dll").Append(name + ".dll").Append(settings)
     .Select(path => new FileSpec(path, Path.GetFileName(path)))
     .Append(new FileSpec("host", name));
-new Bundler(name, "single", BundleOptions.None, OSPlatform.Linux, Architecture.X64, Environment.Version)
+new Bundler(name, "single", BundleOptions.None, OSPlatform.Linux, RuntimeInformation.ProcessArchitecture, Environment.Version)
     .GenerateBundle(files.ToList());
