@@ -11,7 +11,7 @@ use profiler_unwind::{Registers, Text};
 
 pub use self::steps::Steps;
 use super::blob::Site;
-use super::frame::{LINKAGE, Link, near};
+use super::frame::{LINKAGE, Link, MAX_LOCALS, near};
 pub use crate::jit::a64::FP;
 use crate::jit::a64::{self, Instruction, SP};
 
@@ -64,6 +64,8 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
     } else {
         sender.filter(|_| is_unfilled(registers, stack, version))
     };
+    // A signal's frame may have overwritten what lies below the stack pointer.
+    let own_frame = own_frame.filter(|sp| sp.abs_diff(fp) < MAX_LOCALS);
     let own_frame = own_frame.zip(link.by_frame_pointer(stack).ok()).map(|(sp, it)| it.with_sp(sp.max(it.sp)));
     let pushed = |size: u64| (stack.word(sp.wrapping_add(size - 8)), sp.checked_add(size));
     let kept = registers.get(if version < 20 { AArch64::X19 } else { AArch64::X23 });
