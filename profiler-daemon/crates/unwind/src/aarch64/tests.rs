@@ -1,6 +1,5 @@
 //! What generated programs don't have: code and stacks are built here, word by word.
 
-use gimli::AArch64;
 use profiler_common::aarch64::signal_frame;
 use profiler_common::{flag, switch_base};
 use profiler_model::{Outcome, Truncation};
@@ -170,13 +169,16 @@ fn a_stack_switch_is_told_to_the_kernel_from_return_address_to_return_address() 
 
 #[test]
 fn a_frame_of_scalable_vectors_has_the_size_that_their_length_gives_it() {
-    // The CFA is sp + 8 * VG.
-    let mut program = program(&[(&[SPIN], Some(&[0x0f, 8, 0x8f, 0, 0x92, 46, 0, 0x38, 0x1e, 0x22]))]);
-    let trace = program.unwind(FIRST, &[0; 8], |_, registers| {
-        registers.set(AArch64::X30, Some(IN_ROOT));
-        registers.set_vector_granules(4);
-    });
-    assert_eq!((addresses(&trace), trace.frames[1].sp), (vec![FIRST, IN_ROOT], STACK + 32));
+    // addvl sp, sp, #-1; nop; addvl sp, sp, #1; ret. In between, the CFA is sp + 8 * VG.
+    let code = [0x043f_57ff, 0xd503_201f, 0x043f_503f, RET];
+    let table = [0x44, 0x0f, 8, 0x8f, 0, 0x92, 46, 0, 0x38, 0x1e, 0x22, 0x48, 0x0c, 31, 0];
+    for table in [Some(&table[..]), None] {
+        let trace = program(&[(&code, table)]).unwind(FIRST + 4, &[0; 8], |_, registers| {
+            registers.set(LR, Some(IN_ROOT));
+            registers.set_vector_granules(4);
+        });
+        assert_eq!((addresses(&trace), trace.frames[1].sp), (vec![FIRST + 4, IN_ROOT], STACK + 32));
+    }
 }
 
 /// Prologues, epilogues, calls and jumps, with a bit of an operand changed at times.

@@ -70,6 +70,10 @@ pub trait Debuggee {
     fn thread<'a>(&self, sample: &'a Sample) -> Thread<'a>;
     /// Runs one instruction.
     fn step(&mut self) -> Event;
+    /// Whether [`Self::step`] could bring it back here from a signal handler.
+    fn can_resume_here(&self) -> bool {
+        true
+    }
     /// Delivers a signal, and stops at its handler's first instruction. It returns what that handler returns to.
     fn interrupt(&mut self, signal: i32) -> Caller;
     /// What `switch_fiber` returns to from the label `switched`, if its stack pointer is `sp` there.

@@ -121,7 +121,10 @@ impl<D: Debuggee> Stepper<D> {
 
     /// Whether the signal has a handler that is not running. The stop on entering a handler takes no signal.
     pub fn can_take(&self, signal: i32) -> bool {
-        !self.has_entered_handler && self.handled.contains(&signal) && !self.handling.contains(&signal)
+        !self.has_entered_handler
+            && self.debuggee.can_resume_here()
+            && self.handled.contains(&signal)
+            && !self.handling.contains(&signal)
     }
 
     /// Delivers a signal that it can take, and stops at its handler's first instruction.

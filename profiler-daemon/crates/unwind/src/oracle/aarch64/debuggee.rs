@@ -19,6 +19,7 @@ use crate::oracle::random::Random;
 use crate::thread::Thread;
 
 const CLANG: &str = "clang --target=aarch64-linux-gnu";
+const SVC: u32 = 0xd400_0001;
 const RT_SIGACTION: u64 = 134;
 const RT_SIGRETURN: u64 = 139;
 /// A pointer authentication code lies above these bits.
@@ -102,8 +103,8 @@ impl Debuggee for Emulated {
     /// It tells calls and returns by their bits, so as not to rely on the decoder that is being judged.
     fn step(&mut self) -> Event {
         let PtRegs { x, sp, pc, .. } = self.registers;
-        let bits = u32::from_le_bytes(self.memory.bytes(pc, 4).try_into().unwrap());
-        if bits == 0xd400_0001 {
+        let bits = self.instruction();
+        if bits == SVC {
             return self.make_system_call(x[8], [x[0], x[1]]);
         }
         // A store-exclusive fails if the program has stopped since its load. Only leaves of libgcc have such pairs.
@@ -117,6 +118,11 @@ impl Debuggee for Emulated {
             0xd65f => Event::Return,
             _ => Event::Other,
         }
+    }
+
+    /// A breakpoint at the system call that ends a handler would stop the inner handler before it has made that.
+    fn can_resume_here(&self) -> bool {
+        self.registers.x[8] != RT_SIGRETURN || self.instruction() != SVC
     }
 
     fn interrupt(&mut self, signal: i32) -> Caller {
@@ -136,6 +142,10 @@ impl Debuggee for Emulated {
 }
 
 impl Emulated {
+    fn instruction(&self) -> u32 {
+        u32::from_le_bytes(self.memory.bytes(self.pc(), 4).try_into().unwrap())
+    }
+
     /// A single step would run the next instruction too.
     fn make_system_call(&mut self, number: u64, [signal, action]: [u64; 2]) -> Event {
         let saved_pc = self.sp() + signal_frame::STACK_POINTER + 8;
