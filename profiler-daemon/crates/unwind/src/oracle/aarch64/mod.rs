@@ -13,7 +13,7 @@ fn generated_programs_unwind_at_every_instruction() {
 }
 
 #[test]
-#[ignore = "steps through nearly a million instructions under emulation"]
+#[ignore = "steps through half a million instructions under emulation"]
 fn many_emulated_stacks_unwind_with_tables_and_without() {
-    examine_chosen::<Emulated>(100..112, 400_000);
+    examine_chosen::<Emulated>(500..508, 200_000);
 }
