@@ -68,4 +68,19 @@ impl Arch {
     pub fn has_link_register(&self) -> bool {
         self.link.is_some()
     }
+
+    /// The rule of a frame that has lowered the stack pointer by `size` since its function's entry.
+    pub fn fixed_frame_rule(&self, size: u32) -> Option<Rule> {
+        (self.go.fixed)(size)
+    }
+
+    /// The same, for a function that Go's signal handler has made the interrupted code seem to call.
+    pub fn injected_frame_rule(&self, size: u32) -> Option<Rule> {
+        (self.go.injected)(size)
+    }
+
+    /// The rule of Go's `morestack`, until it leaves the goroutine's stack.
+    pub fn morestack_rule(&self) -> Option<Rule> {
+        (self.go.morestack)()
+    }
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, LazyLock};
 
 use crate::arch::Arch;
-use crate::code::{Breaks, Code, Obstacle};
+use crate::code::{Breaks, Code};
 use crate::compact::CompactRule;
 use crate::instructions::{Call, Reach, Text};
 use crate::jit::JitUnwinder;
 use crate::learn;
 use crate::pc_info::{Exit, Origin, PcInfo};
-use crate::target::{FileMapping, Source, Target};
+use crate::target::{FileMapping, Obstacle, Source, Target};
 use crate::thread::Thread;
 use crate::trace::Position;
 use crate::unwind_cache::{MemoryPcInfo, UnwindCache};

@@ -6,16 +6,8 @@ use crate::compact::CompactRule;
 use crate::instructions::Reach;
 use crate::jit::JitUnwinder;
 use crate::pc_info::{Exit, PcInfo};
+use crate::target::Obstacle;
 use crate::trace::Position;
-
-/// Why there is no answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    /// It would take I/O.
-    Pending,
-    /// The address is in no executable mapping.
-    Unmapped,
-}
 
 /// Return addresses at which a process's stacks have broken off, the newest first. An unused entry is 0.
 ///

@@ -42,15 +42,14 @@ pub mod x86_64;
 #[cfg(target_arch = "aarch64")]
 use aarch64 as native;
 pub use arch::Arch;
-pub use code::Obstacle;
 pub use hints::{Advice, SnapshotHints};
 pub use instructions::{Role, StackStep, Text};
 pub use jit::{JitExit, JitUnwinder};
-pub use pc_info::Origin;
+pub use pc_info::{JitEntry, Origin};
 use profiler_model::Sample;
 pub use registers::Registers;
 pub use rule::Rule;
-pub use target::{CodeFile, FileMapping, JitEntry, RuntimeFrame, RuntimeRules, Source, Target};
+pub use target::{CodeFile, FileMapping, Obstacle, RuntimeFrame, RuntimeRules, Source, Target};
 pub use thread::Thread;
 pub use trace::{Frame, NameId, Position, Trace};
 pub use unwind_cache::UnwindCache;

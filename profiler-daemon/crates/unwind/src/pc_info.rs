@@ -4,7 +4,6 @@ use std::sync::{Arc, OnceLock};
 
 use crate::instructions::{Call, Confidence, Role};
 use crate::rule::Rule;
-use crate::target::JitEntry;
 
 /// Where an address's bytes came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +19,16 @@ pub enum Origin {
     Unreadable,
     /// Nowhere: there was no time to read them.
     Unavailable,
+}
+
+/// The frames of an interpreter's generated code, which has no table and keeps no frame pointer.
+#[derive(Clone, Copy, Debug)]
+pub enum JitEntry {
+    /// They hold nothing but pushed registers, as YJIT's do.
+    PushOnly,
+    /// The callee jumps to that code, which runs in its frame, as PHP's does. That frame is as it is at the return address
+    /// which lies this far from the call's last byte.
+    InCallee(i32),
 }
 
 /// What is known of one address.

@@ -7,11 +7,12 @@ use profiler_common::flag;
 use profiler_model::Sample;
 
 use crate::arch::Arch;
-use crate::code::{Breaks, Code, Obstacle};
+use crate::code::{Breaks, Code};
 use crate::compact::CompactRule;
 use crate::instructions::{Reach, Role, Text};
 use crate::pc_info::{Exit, Origin, PcInfo};
 use crate::registers::Registers;
+use crate::target::Obstacle;
 use crate::thread::{Mode, Thread};
 use crate::trace::{Position, Trace};
 use crate::unwind_cache::UnwindCache;

@@ -6,12 +6,20 @@ use profiler_binary::{Binary, FrameTable, ReadAt};
 use profiler_model::ElfAddress;
 
 use crate::arch::Arch;
-use crate::code::Obstacle;
 use crate::instructions::{Role, Text};
 use crate::jit::JitUnwinder;
-use crate::pc_info::Origin;
+use crate::pc_info::{JitEntry, Origin};
 use crate::rule::Rule;
 use crate::trace::Position;
+
+/// Why there is no answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    /// It would take I/O.
+    Pending,
+    /// The address is in no executable mapping.
+    Unmapped,
+}
 
 /// A mapping of an ELF file that has been identified.
 #[derive(Clone, Default)]
@@ -81,16 +89,6 @@ pub struct RuntimeFrame {
     pub role: Role,
     /// How to find its caller. An ordinary frame that has none is unwound by its instructions.
     pub rule: Option<Rule>,
-}
-
-/// The frames of an interpreter's generated code, which has no table and keeps no frame pointer.
-#[derive(Clone, Copy, Debug)]
-pub enum JitEntry {
-    /// They hold nothing but pushed registers, as YJIT's do.
-    PushOnly,
-    /// The callee jumps to that code, which runs in its frame, as PHP's does. That frame is as it is at the return address
-    /// which lies this far from the call's last byte.
-    InCallee(i32),
 }
 
 /// What a language runtime knows of a file's code. It counts for more than DWARF.

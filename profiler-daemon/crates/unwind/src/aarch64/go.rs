@@ -9,13 +9,13 @@
 //! ```
 
 use gimli::{AArch64, Register};
+use profiler_model::Sample;
 
 use super::abi::{FP, LR, PC, SP};
 use crate::chain::Chain;
 use crate::go::{Candidate, GoFrames};
 use crate::registers::Registers;
 use crate::rule::{Rule, Value};
-use crate::thread::Thread;
 
 /// What a signal handler reserves on the interrupted stack when it injects a call.
 const INJECTED: u32 = 16;
@@ -47,11 +47,11 @@ fn with_more_above(size: u32, more: u32, others: &[(Register, Value)]) -> Option
 
 /// Some of these functions keep their frame pointer on the other stack, and some don't. `asmcgocall` notes how deep
 /// its frame is in the goroutine's stack, which alone still holds once C has called back into Go.
-fn switched(thread: &Thread<'_>, registers: &Registers, rule: &Rule) -> Vec<Candidate> {
-    let (head, stack) = (&thread.sample.head, &thread.sample.stack);
+fn switched(sample: &Sample, registers: &Registers, rule: &Rule) -> Vec<Candidate> {
+    let (head, stack) = (&sample.head, &sample.stack);
     let by_frame_pointer = rule.cfa_chain().and_then(|cfa| Chain { base: FP, ..cfa }.plus(8));
     let by_frame_pointer = by_frame_pointer.map(|cfa| Rule { cfa: Value::Chain(cfa), ..rule.clone() });
-    let on_goroutine = if head.parked_sp == 0 { thread.registers.sp() } else { head.parked_sp };
+    let on_goroutine = if head.parked_sp == 0 { head.registers.sp } else { head.parked_sp };
     let by_depth = || stack.extent_at(on_goroutine)?.end.checked_sub(stack.word(registers.sp().wrapping_add(8))?);
     // `systemstack` pops its frame before a tail call, which its table does not show.
     let may_have_popped = registers.get(FP).is_some_and(|fp| (1..=24).contains(&registers.sp().wrapping_sub(fp)));

@@ -7,10 +7,9 @@ use profiler_binary::headers::Headers;
 use profiler_binary::{Binary, Fingerprint};
 
 use super::memory::ProcessMemory;
-use crate::code::Obstacle;
 use crate::instructions::Text;
 use crate::pc_info::Origin;
-use crate::target::{CodeFile, FileMapping, RuntimeRules, Source, Target};
+use crate::target::{CodeFile, FileMapping, Obstacle, RuntimeRules, Source, Target};
 
 struct Mapping {
     place: FileMapping,

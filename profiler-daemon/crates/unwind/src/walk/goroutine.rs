@@ -18,7 +18,7 @@ impl<C: Code> Walker<'_, C> {
         let above_parked = rule.cfa_chain().map(|cfa| parked_sp.wrapping_add_signed(cfa.offsets[0].into()));
         let has_resumed = self.trace.frames.iter().any(|frame| Some(frame.sp) == above_parked);
         let parked = (parked_sp != 0 && !has_resumed).then(|| (Some(parked_sp), rule.clone()));
-        for (sp, rule) in (thread.arch.go.switched)(thread, &cursor.registers, rule).into_iter().chain(parked) {
+        for (sp, rule) in (thread.arch.go.switched)(thread.sample, &cursor.registers, rule).into_iter().chain(parked) {
             let mut frame = cursor.clone();
             frame.registers.set_sp(sp.unwrap_or(cursor.registers.sp()));
             match self.attempt(&frame, &rule, Position::Return)? {

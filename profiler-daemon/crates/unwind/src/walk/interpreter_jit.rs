@@ -2,7 +2,7 @@
 
 use super::walker::{Attempt, Cursor, Pending, Walker};
 use crate::code::Code;
-use crate::target::JitEntry;
+use crate::pc_info::JitEntry;
 use crate::trace::Position;
 
 /// No such frame is larger.

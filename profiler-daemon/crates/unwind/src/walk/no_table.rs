@@ -8,10 +8,11 @@ use profiler_model::Truncation;
 
 use super::fiber::OWN_CALLERS;
 use super::walker::{Attempt, Cursor, Next, Pending, Shortfall, Walker};
-use crate::code::{Code, Obstacle};
+use crate::code::Code;
 use crate::instructions::{Confidence, Role};
 use crate::pc_info::{Exit, Origin, PcInfo};
 use crate::recency::put_first;
+use crate::target::Obstacle;
 use crate::trace::{HUGE_FRAME, Missing, Position};
 
 /// A thread's first frame lies this near its stack's end, with the thread's own variables between them.

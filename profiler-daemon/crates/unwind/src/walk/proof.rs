@@ -1,9 +1,10 @@
 //! Checks a frame against the call that its caller is in. Only a direct call says where it went.
 
 use super::walker::{Attempt, Cursor, Pending, Walker};
-use crate::code::{Code, Obstacle};
+use crate::code::Code;
 use crate::instructions::{Call, Reach};
 use crate::memory::Memory;
+use crate::target::Obstacle;
 use crate::trace::Position;
 
 /// The frames whose calls are checked at one go. A dead chain of calls is seldom longer.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use profiler_common::flag;
 use profiler_model::Truncation;
 
-use crate::code::{Code, Obstacle};
+use crate::code::Code;
 use crate::instructions::{Call, Role};
 use crate::pc_info::{Origin, PcInfo};
 use crate::registers::Registers;
+use crate::target::Obstacle;
 use crate::thread::Thread;
 use crate::trace::{Frame, Missing, Position, Trace};
 
