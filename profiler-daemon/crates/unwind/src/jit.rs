@@ -11,6 +11,7 @@ use crate::thread::Thread;
 use crate::trace::{Position, Trace};
 
 /// How a run of a runtime's frames ends.
+#[expect(clippy::large_enum_variant, reason = "a box would be allocated for each frame")]
 pub enum JitExit {
     /// Its outermost frame returns to other code, with these registers.
     Caller(Registers),

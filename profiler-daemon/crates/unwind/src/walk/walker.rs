@@ -34,6 +34,7 @@ impl Cursor {
 }
 
 /// What lies above a frame.
+#[expect(clippy::large_enum_variant, reason = "a box would be allocated for each frame")]
 pub(crate) enum Next {
     Caller(Cursor),
     Root,
