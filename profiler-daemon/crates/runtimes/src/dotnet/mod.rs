@@ -15,7 +15,7 @@
 //! | Find code | `sections`, `code_heap`, `ready_to_run`, `body` |
 //! | Name it | `method`, `pe`, `metadata`, `schema`, `names`, `assemblies` |
 //! | Find its lines | `bounds`, `pdb` |
-//! | Keep what was read, and check it | `reader`, `sites` |
+//! | Keep what was read, and check it | `reader`, `pc_cache` |
 //! | Unwind | `walk`, `frame`, which draws the frames, and the architecture's module |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
@@ -38,13 +38,13 @@ mod layout;
 mod metadata;
 mod method;
 mod names;
+mod pc_cache;
 mod pdb;
 mod pe;
 mod reader;
 mod ready_to_run;
 mod schema;
 mod sections;
-mod sites;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -62,11 +62,11 @@ use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
 use self::aarch64 as arch;
 use self::bytes::Bytes;
 use self::layout::{Exports, Layout};
+use self::pc_cache::PcCache;
 use self::pe::Pe;
 use self::reader::{Known, Reader};
 use self::ready_to_run::Image;
 use self::sections::{Content, Section};
-use self::sites::Sites;
 use self::walk::Walk;
 #[cfg(target_arch = "x86_64")]
 use self::x86_64 as arch;
@@ -133,13 +133,13 @@ pub struct Clr {
     /// When the next is due, and the delay before it.
     next_attempt: Mutex<(u64, u64)>,
     known: Mutex<Known>,
-    sites: Mutex<Sites>,
+    pc_cache: Mutex<PcCache>,
 }
 
 impl Clr {
     fn new(exports: Exports) -> Self {
-        let (layout, is_unknown, next_attempt, known, sites) = Default::default();
-        Self { exports, layout, is_unknown, next_attempt, known, sites }
+        let (layout, is_unknown, next_attempt, known, pc_cache) = Default::default();
+        Self { exports, layout, is_unknown, next_attempt, known, pc_cache }
     }
 
     fn layout(&self, process: &dyn ProcessReader) -> Option<&Layout> {
@@ -161,7 +161,7 @@ impl ProcessState for Clr {
         let mut reader =
             Reader { layout: self.layout(process)?, process, now: process.now(), known: self.known.lock() };
         reader.watch();
-        Some(Box::new(Unwinder(RefCell::new((reader, self.sites.lock())))))
+        Some(Box::new(Unwinder(RefCell::new((reader, self.pc_cache.lock())))))
     }
 
     fn has_names(&self) -> bool {
@@ -169,11 +169,11 @@ impl ProcessState for Clr {
     }
 }
 
-struct Unwinder<'a>(RefCell<(Reader<'a>, MutexGuard<'a, Sites>)>);
+struct Unwinder<'a>(RefCell<(Reader<'a>, MutexGuard<'a, PcCache>)>);
 
 impl JitUnwinder for Unwinder<'_> {
     fn owns(&self, address: u64) -> bool {
-        sites::is_managed(&mut self.0.borrow_mut().0, address)
+        pc_cache::is_managed(&mut self.0.borrow_mut().0, address)
     }
 
     fn runs_from_files(&self) -> bool {
@@ -181,7 +181,7 @@ impl JitUnwinder for Unwinder<'_> {
     }
 
     fn unwind(&self, thread: &Thread<'_>, registers: &Registers, position: Position, trace: &mut Trace) -> JitExit {
-        let (reader, sites) = &mut *self.0.borrow_mut();
-        Walk { reader, sites, thread, trace }.run(registers, position)
+        let (reader, pc_cache) = &mut *self.0.borrow_mut();
+        Walk { reader, pc_cache, thread, trace }.run(registers, position)
     }
 }

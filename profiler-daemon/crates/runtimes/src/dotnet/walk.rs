@@ -7,8 +7,8 @@ use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
 use super::arch;
 use super::frame::Link;
+use super::pc_cache::{self, PcCache, PcInfo};
 use super::reader::{Function, Reader};
-use super::sites::{self, Site, Sites};
 use crate::jit::proof::Seen;
 
 /// A frame of which it is not known what it was at the sample's instant.
@@ -16,48 +16,48 @@ static UNKNOWN: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::na
 
 pub struct Walk<'a, 'r> {
     pub reader: &'a mut Reader<'r>,
-    pub sites: &'a mut Sites,
+    pub pc_cache: &'a mut PcCache,
     pub thread: &'a Thread<'a>,
     pub trace: &'a mut Trace,
 }
 
 /// What a return address leads to.
 enum Caller {
-    Managed(Arc<Site>),
+    Managed(Arc<PcInfo>),
     Native,
 }
 
 impl Walk<'_, '_> {
     pub fn run(&mut self, registers: &Registers, mut position: Position) -> JitExit {
         let (mut link, stack) = (Link::of(registers), &self.thread.sample.stack);
-        let mut site = self.site(link.pc, position);
-        if site.is_none() && position == Position::Return {
+        let mut info = self.pc_info(link.pc, position);
+        if info.is_none() && position == Position::Return {
             // The runtime handles a fault as if the instruction had called the handler.
-            site = self.site(link.pc, Position::Interrupted).filter(|site| site.function.is_some());
-            position = if site.is_some() { Position::SyntheticReturn } else { position };
+            info = self.pc_info(link.pc, Position::Interrupted).filter(|info| info.function.is_some());
+            position = if info.is_some() { Position::SyntheticReturn } else { position };
         }
-        let Some(mut site) = site else { return self.give_up(link, position) };
+        let Some(mut info) = info else { return self.give_up(link, position) };
         // The method of the funclet that the frame has called.
         let mut handled = None;
         loop {
-            let function = site.function.as_ref().map(|(function, _)| &**function);
+            let function = info.function.as_ref().map(|(function, _)| &**function);
             if function.is_some_and(|function| !self.held(function, link.pc, position)) {
                 return self.give_up(link, position);
             }
             // A method calls its own `finally` block, which is no call in the source.
             if handled.is_none() || handled != function.map(|function| function.body.start) {
-                self.trace.push_named(Frame::new(link.pc, link.sp, position), site.frame.as_ref().unwrap_or(&UNKNOWN));
+                self.trace.push_named(Frame::new(link.pc, link.sp, position), info.frame.as_ref().unwrap_or(&UNKNOWN));
             }
             handled =
                 function.map(|it| &it.body).filter(|it| it.start != it.function.addresses.start).map(|it| it.start);
-            let next = match &site.function {
+            let next = match &info.function {
                 Some((_, rule)) => link.caller(rule, stack).map(|link| (link, self.caller(link.pc))),
                 None => self.leave_stub(link),
             };
-            (link, site) = match next {
-                Ok((link, Some(Caller::Managed(site)))) => (link, site),
+            (link, info) = match next {
+                Ok((link, Some(Caller::Managed(info)))) => (link, info),
                 Ok((link, Some(Caller::Native))) => return JitExit::Caller(link.registers(stack)),
-                Ok((link, None)) if sites::is_managed(self.reader, link.pc) => {
+                Ok((link, None)) if pc_cache::is_managed(self.reader, link.pc) => {
                     return self.give_up(link, Position::Return);
                 }
                 Err(Some(address)) => return JitExit::Lacks(address),
@@ -67,16 +67,18 @@ impl Walk<'_, '_> {
         }
     }
 
-    fn site(&mut self, pc: u64, position: Position) -> Option<Arc<Site>> {
-        self.sites.known(self.reader, pc, position).or_else(|| self.sites.read(self.reader, self.thread, pc, position))
+    fn pc_info(&mut self, pc: u64, position: Position) -> Option<Arc<PcInfo>> {
+        self.pc_cache
+            .known(self.reader, pc, position)
+            .or_else(|| self.pc_cache.read(self.reader, self.thread, pc, position))
     }
 
     fn caller(&mut self, pc: u64) -> Option<Caller> {
-        match self.sites.known(self.reader, pc, Position::Return) {
-            Some(site) => Some(Caller::Managed(site)),
+        match self.pc_cache.known(self.reader, pc, Position::Return) {
+            Some(info) => Some(Caller::Managed(info)),
             None if !self.reader.process.is_code(pc) => None,
-            None if self.sites.is_native_call(self.reader, self.thread, pc) => Some(Caller::Native),
-            None => self.sites.read(self.reader, self.thread, pc, Position::Return).map(Caller::Managed),
+            None if self.pc_cache.is_native_call(self.reader, self.thread, pc) => Some(Caller::Native),
+            None => self.pc_cache.read(self.reader, self.thread, pc, Position::Return).map(Caller::Managed),
         }
     }
 
@@ -98,7 +100,7 @@ impl Walk<'_, '_> {
             return true;
         }
         let is_leaf = position == Position::Interrupted && pc == self.thread.registers.pc();
-        if is_leaf && !sites::has_sampled_code(self.reader, self.thread, pc) && !self.reader.has_gone() {
+        if is_leaf && !pc_cache::has_sampled_code(self.reader, self.thread, pc) && !self.reader.has_gone() {
             self.note_loss();
             return false;
         }

@@ -82,7 +82,7 @@ impl Blob {
     }
 }
 
-/// What kind of address a [`Site`] is.
+/// What kind of address a [`PcInfo`] is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Interpreter(Codelet),
@@ -104,7 +104,7 @@ pub enum Place {
 pub type Frames = Arc<[Arc<Location>]>;
 
 /// One address in the code cache.
-pub struct Site {
+pub struct PcInfo {
     pub blob: Arc<Blob>,
     pub place: Place,
     /// It is `None` if they could not be read, and empty in the interpreter.
@@ -118,7 +118,7 @@ pub struct Site {
     pub _charge: Charge,
 }
 
-impl Site {
+impl PcInfo {
     /// Whether it is in the code of a method, as opposed to a stub.
     pub fn is_java(&self) -> bool {
         !matches!(self.blob.content, Content::Stubs { .. })

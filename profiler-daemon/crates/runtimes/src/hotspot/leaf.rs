@@ -7,7 +7,7 @@
 use profiler_unwind::{Position, Registers};
 
 use super::arch::{self, MAX_ADAPTED, Steps};
-use super::blob::{Place, Site};
+use super::blob::{PcInfo, Place};
 use super::frame::{InterpretedFrame, Link};
 use super::stubs::Codelet;
 use super::walk::{Callee, Cursor, Walk};
@@ -20,26 +20,26 @@ const MAX_PUSHED: u64 = 4096;
 impl Walk<'_, '_> {
     /// The error is the address of a word that the snapshot lacks, if that is why there is none.
     pub fn choose_caller(&mut self, cursor: &Cursor, callee: Callee<'_>) -> Result<Link, Option<u64>> {
-        let (Cursor { link, site }, has_called) = (cursor, !matches!(callee, Callee::None(_)));
-        let (size, stack) = (site.blob.frame_size, &self.thread.sample.stack);
+        let (Cursor { link, info }, has_called) = (cursor, !matches!(callee, Callee::None(_)));
+        let (size, stack) = (info.blob.frame_size, &self.thread.sample.stack);
         let pushed = if let Callee::Native(_) = callee { arch::pushed_for_native_call(*link, stack) } else { 0 };
         let by_size = link.by_size(stack, size.saturating_add(pushed));
-        let likeliest = match site.place {
+        let likeliest = match info.place {
             Place::Interpreter(_) => None,
             Place::Call | Place::NativeWrapper if has_called => by_size.ok(),
-            _ if site.is_java() => self.by_next_instructions(cursor, callee),
+            _ if info.is_java() => self.by_next_instructions(cursor, callee),
             // It is entered from a poll, where no call ends.
-            _ if has_called && site.is_safepoint_stub() => return Ok(by_size?),
+            _ if has_called && info.is_safepoint_stub() => return Ok(by_size?),
             _ => by_size.ok().filter(|_| has_called && size != 0),
         };
-        if let Some(caller) = likeliest.filter(|caller| self.is_sound(site, *caller)) {
+        if let Some(caller) = likeliest.filter(|caller| self.is_sound(info, *caller)) {
             return Ok(caller);
         }
         let by_paths = self.by_paths(cursor, callee);
         // Where two ways agree, it is the frames above that can't be read any more.
         let agreed = likeliest.filter(|caller| by_paths.first().is_some_and(|other| other.sp == caller.sp));
         agreed
-            .or_else(|| by_paths.into_iter().find(|caller| self.is_sound(site, *caller)))
+            .or_else(|| by_paths.into_iter().find(|caller| self.is_sound(info, *caller)))
             .or_else(|| self.by_registers(cursor, callee))
             .or_else(|| self.search(cursor))
             .ok_or(by_size.err().filter(|_| size != 0))
@@ -54,69 +54,69 @@ impl Walk<'_, '_> {
     }
 
     /// The caller of compiled code, given its frame's size and what it is about to push and pop.
-    fn by_next_instructions(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
+    fn by_next_instructions(&self, Cursor { link, info }: &Cursor, callee: Callee<'_>) -> Option<Link> {
         let has_called = !matches!(callee, Callee::None(_));
         let steps =
-            site.steps.get_or_init(|| Steps::read(self.thread, self.reader.memory, &site.blob, link.pc, has_called));
-        steps.caller(*link, &self.registers(*link, callee), &self.thread.sample.stack, &site.blob)
+            info.steps.get_or_init(|| Steps::read(self.thread, self.reader.memory, &info.blob, link.pc, has_called));
+        steps.caller(*link, &self.registers(*link, callee), &self.thread.sample.stack, &info.blob)
     }
 
     /// The callers that the paths from a frame's address lead to. The interpreter's go through tables.
-    fn by_paths(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
-        if matches!(site.place, Place::Interpreter(_)) || !arch::ADAPTERS_HAVE_PATHS && site.is_adapter() {
+    fn by_paths(&self, Cursor { link, info }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
+        if matches!(info.place, Place::Interpreter(_)) || !arch::ADAPTERS_HAVE_PATHS && info.is_adapter() {
             return Vec::new();
         }
         let (registers, position) = (self.registers(*link, callee), callee.position());
-        let rules = site.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
+        let rules = info.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
         let (stack, mut callers) = (&self.thread.sample.stack, Vec::new());
         for at_end in rules.iter().filter_map(|rule| rule.caller(&registers, stack)) {
-            callers.extend(arch::caller_past_jump(site, &at_end, stack).into_iter().chain([Link::of(&at_end)]));
+            callers.extend(arch::caller_past_jump(info, &at_end, stack).into_iter().chain([Link::of(&at_end)]));
         }
-        callers.retain(|caller| caller.sp.wrapping_sub(link.sp) <= MAX_PUSHED.saturating_add(site.blob.frame_size));
+        callers.retain(|caller| caller.sp.wrapping_sub(link.sp) <= MAX_PUSHED.saturating_add(info.blob.frame_size));
         callers
     }
 
     /// The caller of a frame that holds its return address, or its caller's stack pointer, in a register.
-    fn by_registers(&mut self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> Option<Link> {
+    fn by_registers(&mut self, Cursor { link, info }: &Cursor, callee: Callee<'_>) -> Option<Link> {
         let (registers, stack) = (&self.registers(*link, callee), &self.thread.sample.stack);
-        let callers = match site.place {
+        let callers = match info.place {
             Place::Interpreter(_) => arch::callers_of_interpreter(registers, stack, self.reader.frames.version),
-            _ if site.is_adapter() => {
+            _ if info.is_adapter() => {
                 arch::callers_of_adapter(registers, stack, &self.reader.memory, self.reader.frames.version)
             }
             _ => return None,
         };
-        callers.into_iter().find(|caller| self.is_sound_guess(site, *caller))
+        callers.into_iter().find(|caller| self.is_sound_guess(info, *caller))
     }
 
     /// A stub's caller by its frame pointer, or compiled code's by the lowest return address whose call leads to it.
-    fn search(&mut self, Cursor { link, site }: &Cursor) -> Option<Link> {
+    fn search(&mut self, Cursor { link, info }: &Cursor) -> Option<Link> {
         let stack = &self.thread.sample.stack;
-        if site.nmethod().is_none() {
+        if info.nmethod().is_none() {
             // The frame pointer of an interpreted frame outlasts its compiled callees.
             let is_own = link.fp.checked_sub(link.sp)? < MAX_PUSHED && self.interpreted(*link).is_none();
             let caller =
-                link.by_frame_pointer(stack).ok().filter(|_| is_own && !matches!(site.place, Place::Interpreter(_)))?;
-            return self.is_sound_guess(site, caller).then_some(caller);
+                link.by_frame_pointer(stack).ok().filter(|_| is_own && !matches!(info.place, Place::Interpreter(_)))?;
+            return self.is_sound_guess(info, caller).then_some(caller);
         }
-        let sizes = (0..MAX_PUSHED).step_by(8).map(|pushed| pushed.saturating_add(site.blob.frame_size));
+        let sizes = (0..MAX_PUSHED).step_by(8).map(|pushed| pushed.saturating_add(info.blob.frame_size));
         let mut callers = sizes.filter_map(|size| link.by_size(stack, size).ok());
-        let caller = callers.find(|caller| self.is_sound(site, *caller) && self.calls(*caller, site))?;
+        let caller = callers.find(|caller| self.is_sound(info, *caller) && self.calls(*caller, info))?;
         self.trace.searched = true;
         Some(caller)
     }
 
     /// Whether `caller` is in a direct call of the code at `callee`.
-    fn calls(&self, caller: Link, callee: &Site) -> bool {
+    fn calls(&self, caller: Link, callee: &PcInfo) -> bool {
         let target = self.thread.arch.call_target(&self.reader.memory, caller.pc);
         target.is_some_and(|target| callee.blob.addresses.contains(&target))
     }
 
     /// The same as [`Self::is_sound`], for a guess. The frame pointer of an interpreted frame outlasts its compiled
     /// callees, so that frame must also have made its call with about this stack pointer.
-    fn is_sound_guess(&mut self, callee: &Site, caller: Link) -> bool {
+    fn is_sound_guess(&mut self, callee: &PcInfo, caller: Link) -> bool {
         let is_interpreted =
-            self.cursor(caller, Position::Return).is_some_and(|it| matches!(it.site.place, Place::Interpreter(_)));
+            self.cursor(caller, Position::Return).is_some_and(|it| matches!(it.info.place, Place::Interpreter(_)));
         let calling_sp =
             if is_interpreted { self.interpreted(caller).and_then(|frame| frame.calling_sp) } else { None };
         calling_sp.is_none_or(|sp| sp.abs_diff(caller.sp) <= MAX_ADAPTED) && self.is_sound(callee, caller)
@@ -129,7 +129,7 @@ impl Walk<'_, '_> {
     }
 
     /// Whether `link` can be the caller of the code at `callee`, and has callers itself.
-    fn is_sound(&mut self, callee: &Site, mut link: Link) -> bool {
+    fn is_sound(&mut self, callee: &PcInfo, mut link: Link) -> bool {
         let (arch, stack, mut is_from_java) =
             (self.thread.arch, &self.thread.sample.stack, callee.is_java() || callee.is_adapter());
         if !self.reader.layout.code_cache.contains(link.pc) {
@@ -137,9 +137,9 @@ impl Walk<'_, '_> {
             return may_return && arch.may_follow_call(&self.reader.memory, link.pc);
         }
         for _ in 0..CHECKED_FRAMES {
-            let Some(Cursor { site, .. }) = self.cursor(link, Position::Return) else { return false };
-            let follows_call = || *site.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
-            let caller = match site.place {
+            let Some(Cursor { info, .. }) = self.cursor(link, Position::Return) else { return false };
+            let follows_call = || *info.follows_call.get_or_init(|| arch.may_follow_call(&self.reader.memory, link.pc));
+            let caller = match info.place {
                 // The entry of an intrinsic calls its stub with no frame of its own.
                 Place::Interpreter(Codelet::Boundary) if !is_from_java && follows_call() => return true,
                 Place::Interpreter(_) => match self.interpreted(link) {
@@ -151,10 +151,10 @@ impl Walk<'_, '_> {
                 Place::Compiled | Place::Stub if is_from_java || !follows_call() => return false,
                 // A call that has no `PcDesc` may be made with registers pushed, so nothing above it is certain.
                 Place::Compiled | Place::Stub => return true,
-                _ => link.by_size(stack, site.blob.frame_size),
+                _ => link.by_size(stack, info.blob.frame_size),
             };
             let Ok(caller) = caller else { return true };
-            (link, is_from_java) = (caller, site.is_java());
+            (link, is_from_java) = (caller, info.is_java());
         }
         true
     }

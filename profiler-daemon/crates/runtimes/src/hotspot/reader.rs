@@ -8,7 +8,7 @@ use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 use profiler_unwind::Arch;
 
-use super::blob::{Blob, Content, Frames, Place, Site};
+use super::blob::{Blob, Content, Frames, PcInfo, Place};
 use super::layout::{FrameLayout, Layout};
 use super::methods::{Context, JavaMethod, Methods};
 use super::nmethod::Nmethod;
@@ -18,15 +18,15 @@ use crate::jit::memory::Memory;
 use crate::jit::proof::{MAX_WATCHED, Replacements, Seen};
 
 /// The [`Account`] is the tighter bound.
-const MAX_SITES: usize = 32 * 1024;
-/// About what a site takes besides its frames, with its entry in the cache.
-const SITE_BYTES: usize = 160;
+const MAX_PCS: usize = 32 * 1024;
+/// About what a `PcInfo` takes besides its frames, with its entry in the cache.
+const PC_INFO_BYTES: usize = 160;
 
 /// What has been read of one JVM.
 pub struct Known {
     /// By address, and by whether that is a return address.
-    sites: Cache<(u64, bool), Arc<Site>>,
-    /// By their starts. Sites keep them alive.
+    pc_cache: Cache<(u64, bool), Arc<PcInfo>>,
+    /// By their starts. PcCache keep them alive.
     blobs: BTreeMap<u64, Weak<Blob>>,
     methods: Methods,
     new_blobs: Vec<Arc<Blob>>,
@@ -37,15 +37,15 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let sites = Cache::new("jvm-sites", MAX_SITES);
+        let pc_cache = Cache::new("jvm-pcs", MAX_PCS);
         let (blobs, methods, new_blobs, replacements) = Default::default();
-        Self { sites, blobs, methods, new_blobs, replacements, account: Account::new(), aged_at: 0 }
+        Self { pc_cache, blobs, methods, new_blobs, replacements, account: Account::new(), aged_at: 0 }
     }
 }
 
 impl Known {
     fn age(&mut self, now: u64) {
-        self.sites.age();
+        self.pc_cache.age();
         self.methods.age();
         self.blobs.retain(|_, blob| blob.strong_count() > 0);
         self.aged_at = now;
@@ -128,9 +128,9 @@ impl Reader<'_> {
     }
 
     /// What the code cache has at `pc`.
-    pub fn site(&mut self, arch: &Arch, pc: u64, has_called: bool) -> Option<Arc<Site>> {
-        if let Some(site) = self.known_site(pc, has_called) {
-            return Some(site);
+    pub fn pc_info(&mut self, arch: &Arch, pc: u64, has_called: bool) -> Option<Arc<PcInfo>> {
+        if let Some(info) = self.known_pc(pc, has_called) {
+            return Some(info);
         }
         let blob = self.blob(pc)?;
         let (place, frames) = match &blob.content {
@@ -153,20 +153,20 @@ impl Reader<'_> {
                 (place, Some([Arc::new(Location::named(FrameKind::Jit, name))].into()))
             }
         };
-        Some(self.add_site((pc, has_called), blob, place, frames))
+        Some(self.add_pc((pc, has_called), blob, place, frames))
     }
 
-    fn known_site(&mut self, pc: u64, has_called: bool) -> Option<Arc<Site>> {
-        self.known.sites.get(&(pc, has_called)).filter(|site| site.frames.is_some() && self.is_current(&site.blob))
+    fn known_pc(&mut self, pc: u64, has_called: bool) -> Option<Arc<PcInfo>> {
+        self.known.pc_cache.get(&(pc, has_called)).filter(|info| info.frames.is_some() && self.is_current(&info.blob))
     }
 
-    fn add_site(&mut self, key: (u64, bool), blob: Arc<Blob>, place: Place, frames: Option<Frames>) -> Arc<Site> {
+    fn add_pc(&mut self, key: (u64, bool), blob: Arc<Blob>, place: Place, frames: Option<Frames>) -> Arc<PcInfo> {
         self.make_room();
-        let _charge = self.known.account.charge(SITE_BYTES + frames.as_deref().map_or(0, size_of_val));
+        let _charge = self.known.account.charge(PC_INFO_BYTES + frames.as_deref().map_or(0, size_of_val));
         let (follows_call, steps, rules) = Default::default();
-        let site = Arc::new(Site { blob, place, frames, follows_call, steps, rules, _charge });
-        self.known.sites.insert(key, site.clone());
-        site
+        let info = Arc::new(PcInfo { blob, place, frames, follows_call, steps, rules, _charge });
+        self.known.pc_cache.insert(key, info.clone());
+        info
     }
 
     fn entry_of(&mut self, method: u64) -> Option<Frames> {
@@ -174,11 +174,11 @@ impl Reader<'_> {
     }
 
     /// That of an address that has a `PcDesc`.
-    fn call_site(&mut self, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Arc<Site> {
+    fn call_site(&mut self, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Arc<PcInfo> {
         let scopes = nmethod.scope_at(pc).and_then(|scope| self.frames.nmethod.scopes(self.memory, nmethod, scope));
         let frame = |(method, bci): (u64, u16)| Some(self.method(method)?.frames.at(bci.into()).clone());
         let frames = scopes.and_then(|scopes| scopes.into_iter().map(frame).collect());
-        self.add_site((pc, true), blob.clone(), Place::Call, frames)
+        self.add_pc((pc, true), blob.clone(), Place::Call, frames)
     }
 
     /// Any other address takes the scopes of the next `PcDesc` that the code comes to. Where a return comes first, that is
@@ -188,7 +188,7 @@ impl Reader<'_> {
             return self.entry_of(nmethod.method);
         };
         let at = arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some()).unwrap_or(next);
-        self.known_site(at, true).unwrap_or_else(|| self.call_site(blob, nmethod, at)).frames.clone()
+        self.known_pc(at, true).unwrap_or_else(|| self.call_site(blob, nmethod, at)).frames.clone()
     }
 
     /// Not every stub has a known entry point, so the nearest one gives its name only if it leads to `pc`.

@@ -9,7 +9,7 @@ use profiler_model::{FrameKind, Location};
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
 use super::arch::{self, BYTECODE_POINTER};
-use super::blob::{Place, Site};
+use super::blob::{PcInfo, Place};
 use super::frame::{InterpretedFrame, Link};
 use super::reader::Reader;
 use super::stubs::Codelet;
@@ -33,7 +33,7 @@ pub struct Walk<'a, 'r> {
 /// A frame in the code cache.
 pub struct Cursor {
     pub link: Link,
-    pub site: Arc<Site>,
+    pub info: Arc<PcInfo>,
 }
 
 /// What a frame has called, which tells how much is certain of it.
@@ -78,34 +78,34 @@ impl Walk<'_, '_> {
 
     /// The frame that has these registers. One that waits to be deoptimized gets the address that it had before.
     pub fn cursor(&mut self, mut link: Link, position: Position) -> Option<Cursor> {
-        let mut site = self.reader.site(self.thread.arch, link.pc, position == Position::Return)?;
-        if let Place::DeoptHandler(offset) = site.place
+        let mut info = self.reader.pc_info(self.thread.arch, link.pc, position == Position::Return)?;
+        if let Place::DeoptHandler(offset) = info.place
             && let Some(pc) = self.thread.sample.stack.word(link.sp.wrapping_add(offset))
-            && site.blob.addresses.contains(&pc)
+            && info.blob.addresses.contains(&pc)
         {
-            (link.pc, site) = (pc, self.reader.site(self.thread.arch, pc, true)?);
+            (link.pc, info) = (pc, self.reader.pc_info(self.thread.arch, pc, true)?);
         }
-        Some(Cursor { link, site })
+        Some(Cursor { link, info })
     }
 
     /// Whether the sample agrees with what the code cache has now.
-    fn fits(&self, Cursor { link, site }: &Cursor, callee: Callee<'_>) -> bool {
+    fn fits(&self, Cursor { link, info }: &Cursor, callee: Callee<'_>) -> bool {
         let sampled = self.thread.sample.code();
         let is_same_code = || {
             let now = self.reader.memory.bytes(link.pc, sampled.len()).unwrap_or_default();
             sampled.iter().zip(now).filter(|(then, now)| *then != now).count() <= MAX_PATCHED
         };
         match callee {
-            Callee::Java => site.takes_java_returns(),
-            _ if link.pc != self.thread.registers.pc() || site.blob.seen.spans(self.thread.sample.time) => true,
+            Callee::Java => info.takes_java_returns(),
+            _ if link.pc != self.thread.registers.pc() || info.blob.seen.spans(self.thread.sample.time) => true,
             _ => is_same_code(),
         }
     }
 
     /// Adds a frame, and gives its caller. The error is the address of a word that the snapshot lacks, if that is why not.
     fn step(&mut self, cursor: &Cursor, callee: Callee<'_>) -> Result<(Link, Callee<'static>), Option<u64>> {
-        let (Cursor { link, site }, stack) = (cursor, &self.thread.sample.stack);
-        match (site.place, callee) {
+        let (Cursor { link, info }, stack) = (cursor, &self.thread.sample.stack);
+        match (info.place, callee) {
             (Place::Interpreter(codelet), _) => return self.step_interpreted(cursor, codelet, callee),
             (Place::ReturnBarrier, Callee::Java) => {
                 self.trace.frames.push(Frame::GAP);
@@ -114,14 +114,14 @@ impl Walk<'_, '_> {
             }
             _ => {}
         }
-        let caller = match (site.place, callee) {
+        let caller = match (info.place, callee) {
             (Place::Upcall, Callee::Java) => link.by_frame_pointer(stack).map_err(Some),
-            (_, Callee::Java) => link.by_size(stack, site.blob.frame_size).map_err(Some),
+            (_, Callee::Java) => link.by_size(stack, info.blob.frame_size).map_err(Some),
             _ => self.choose_caller(cursor, callee),
         };
-        let names = site.frames.as_deref().filter(|_| self.reader.held_at(&site.blob.seen, self.thread.sample.time));
-        let is_whole = caller.map_or(true, |caller| caller.sp.wrapping_sub(link.sp) >= site.blob.frame_size);
-        let names = names.map(|names| match site.nmethod() {
+        let names = info.frames.as_deref().filter(|_| self.reader.held_at(&info.blob.seen, self.thread.sample.time));
+        let is_whole = caller.map_or(true, |caller| caller.sp.wrapping_sub(link.sp) >= info.blob.frame_size);
+        let names = names.map(|names| match info.nmethod() {
             // The frame is that of the call which has led to this stub.
             Some(nmethod) if !is_whole && link.pc >= nmethod.call_stubs => &[],
             // Nothing is inlined into a prologue or an epilogue.
@@ -129,7 +129,7 @@ impl Walk<'_, '_> {
             _ => names,
         });
         self.push(*link, callee, names);
-        Ok((caller?, if site.is_java() { Callee::Java } else { Callee::Stub }))
+        Ok((caller?, if info.is_java() { Callee::Java } else { Callee::Stub }))
     }
 
     fn step_interpreted(

@@ -19,9 +19,9 @@ use crate::jit::proof::MAX_WATCHED;
 use crate::plugin::ProcessReader;
 
 /// The [`Account`](crate::jit::account::Account) is the tighter bound.
-const MAX_SITES: usize = 32 * 1024;
-/// About what a site takes, and each of its frames.
-const SITE_BYTES: usize = 160;
+const MAX_PCS: usize = 32 * 1024;
+/// About what a `PcInfo` takes, and each of its frames.
+const PC_INFO_BYTES: usize = 160;
 
 /// A frame of which it is not known what it was at the sample's instant.
 pub static UNKNOWN: LazyLock<Arc<Location>> =
@@ -33,7 +33,7 @@ static REGEXP: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::nam
 pub static WRAPPER: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named(FrameKind::Jit, "[wrapper]")));
 
 /// One address in V8's code.
-pub struct Site {
+pub struct PcInfo {
     /// `None` in a builtin, in WebAssembly, and in code that is gone.
     pub code: Option<Arc<Code>>,
     /// Innermost first. It is empty unless the address alone names them.
@@ -56,8 +56,8 @@ pub struct Known {
     pub functions: Functions,
     pub wasm: Wasm,
     /// By address, and by whether that is a return address.
-    sites: Cache<(u64, bool), Arc<Site>>,
-    /// By the start of their instructions. Sites keep them alive.
+    pc_cache: Cache<(u64, bool), Arc<PcInfo>>,
+    /// By the start of their instructions. PcCache keep them alive.
     codes: BTreeMap<u64, Weak<Code>>,
     new_codes: Vec<Arc<Code>>,
     aged_at: u64,
@@ -66,7 +66,7 @@ pub struct Known {
 impl Default for Known {
     fn default() -> Self {
         let (functions, wasm, codes, new_codes) = Default::default();
-        Self { functions, wasm, sites: Cache::new("v8-sites", MAX_SITES), codes, new_codes, aged_at: 0 }
+        Self { functions, wasm, pc_cache: Cache::new("v8-pcs", MAX_PCS), codes, new_codes, aged_at: 0 }
     }
 }
 
@@ -92,7 +92,7 @@ impl Reader<'_> {
     pub fn make_room(&mut self) {
         let known = &mut *self.known;
         if known.functions.account.is_overdrawn() || self.now.saturating_sub(known.aged_at) > AGE_NANOS {
-            known.sites.age();
+            known.pc_cache.age();
             known.functions.age();
             known.wasm = Wasm::default();
             known.codes.retain(|_, code| code.strong_count() > 0);
@@ -139,17 +139,17 @@ impl Reader<'_> {
         Some(code)
     }
 
-    /// The site at `pc`, if it has been met and is surely V8's still.
-    pub fn known_site(&mut self, pc: u64, has_called: bool) -> Option<Arc<Site>> {
-        let site = self.known.sites.get(&(pc, has_called))?;
-        site.code.as_ref().map_or(site.is_builtin.get().is_some(), |code| self.is_current(code)).then_some(site)
+    /// What is at `pc`, if it has been met and is surely V8's still.
+    pub fn known_pc(&mut self, pc: u64, has_called: bool) -> Option<Arc<PcInfo>> {
+        let info = self.known.pc_cache.get(&(pc, has_called))?;
+        info.code.as_ref().map_or(info.is_builtin.get().is_some(), |code| self.is_current(code)).then_some(info)
     }
 
-    pub fn site(&mut self, pc: u64, has_called: bool) -> Arc<Site> {
-        if let Some(site) = self.known_site(pc, has_called) {
-            return site;
+    pub fn pc_info(&mut self, pc: u64, has_called: bool) -> Arc<PcInfo> {
+        if let Some(info) = self.known_pc(pc, has_called) {
+            return info;
         }
-        let (old, code) = (self.known.sites.get(&(pc, has_called)), self.code(pc));
+        let (old, code) = (self.known.pc_cache.get(&(pc, has_called)), self.code(pc));
         if let Some(old) = old.filter(|old| old.code.is_none() && code.is_none()) {
             return old;
         }
@@ -174,10 +174,10 @@ impl Reader<'_> {
             }
             _ => [].into(),
         };
-        let _charge = self.known.functions.account.charge(SITE_BYTES * (frames.len() + 1));
+        let _charge = self.known.functions.account.charge(PC_INFO_BYTES * (frames.len() + 1));
         let (is_builtin, is_interpreter, follows_call, state, rules) = Default::default();
-        let site = Arc::new(Site { code, frames, is_builtin, is_interpreter, follows_call, state, rules, _charge });
-        self.known.sites.insert((pc, has_called), site.clone());
-        site
+        let info = Arc::new(PcInfo { code, frames, is_builtin, is_interpreter, follows_call, state, rules, _charge });
+        self.known.pc_cache.insert((pc, has_called), info.clone());
+        info
     }
 }

@@ -10,7 +10,7 @@ use profiler_model::Snapshot;
 use profiler_unwind::{Registers, Text};
 
 pub use self::steps::Steps;
-use super::blob::Site;
+use super::blob::PcInfo;
 use super::frame::{LINKAGE, Link, MAX_LOCALS, near};
 pub use crate::jit::a64::FP;
 use crate::jit::a64::{self, Instruction, SP};
@@ -75,7 +75,7 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
 }
 
 /// No stub's jump is special.
-pub fn caller_past_jump(_: &Site, _: &Registers, _: &Snapshot) -> Option<Link> {
+pub fn caller_past_jump(_: &PcInfo, _: &Registers, _: &Snapshot) -> Option<Link> {
     None
 }
 

@@ -13,11 +13,11 @@ use crate::jit::account::{AGE_NANOS, Charge};
 use crate::jit::memory::Memory;
 
 /// The account is the tighter bound.
-const MAX_SITES: usize = 48 * 1024;
+const MAX_PCS: usize = 48 * 1024;
 /// A few places in the runtime call managed code, and so do the libraries that are given callbacks.
 const MAX_NATIVE_CALLS: usize = 256;
-/// About what a site takes with its entry in the cache, and what a frame with a line of its own adds.
-const SITE_BYTES: usize = 160;
+/// About what a `PcInfo` takes with its entry in the cache, and what a frame with a line of its own adds.
+const PC_INFO_BYTES: usize = 160;
 const LINE_BYTES: usize = 160;
 /// With W^X, the runtime maps all the code that it writes from this memfd.
 const DOUBLE_MAPPER: &[u8] = b"memfd:doublemapper";
@@ -26,24 +26,24 @@ static STUB: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named
 static WRITE_BARRIER: LazyLock<Arc<Location>> =
     LazyLock::new(|| Arc::new(Location::named(FrameKind::Jit, "JIT_WriteBarrier")));
 
-pub struct Site {
+pub struct PcInfo {
     /// A stub has neither a function nor a rule.
     pub function: Option<(Arc<Function>, FrameRule)>,
     pub frame: Option<Arc<Location>>,
     _charge: Charge,
 }
 
-pub struct Sites {
-    sites: Cache<(u64, Position), Arc<Site>>,
+pub struct PcCache {
+    pc_cache: Cache<(u64, Position), Arc<PcInfo>>,
     /// Addresses in native code that were seen to follow a call.
     native_calls: Cache<u64, ()>,
     aged_at: u64,
 }
 
-impl Default for Sites {
+impl Default for PcCache {
     fn default() -> Self {
         let native_calls = Cache::new("dotnet-callers", MAX_NATIVE_CALLS);
-        Self { sites: Cache::new("dotnet-sites", MAX_SITES), native_calls, aged_at: 0 }
+        Self { pc_cache: Cache::new("dotnet-pcs", MAX_PCS), native_calls, aged_at: 0 }
     }
 }
 
@@ -57,7 +57,7 @@ fn follows_call(reader: &Reader<'_>, thread: &Thread<'_>, pc: u64) -> bool {
     thread.arch.may_follow_call(&Memory::of(reader.process), pc)
 }
 
-impl Sites {
+impl PcCache {
     /// Whether a call from native code ends at `pc`.
     pub fn is_native_call(&mut self, reader: &mut Reader<'_>, thread: &Thread<'_>, pc: u64) -> bool {
         let is_call =
@@ -68,22 +68,22 @@ impl Sites {
         is_call && reader.process.is_code(pc)
     }
 
-    /// The site at `pc` if it has been met, and its code is still there.
-    pub fn known(&mut self, reader: &mut Reader<'_>, pc: u64, position: Position) -> Option<Arc<Site>> {
-        let site = self.sites.get(&(pc, position))?;
-        site.function.as_ref().is_none_or(|(function, _)| reader.is_current(function)).then_some(site)
+    /// What is at `pc` if it has been met, and its code is still there.
+    pub fn known(&mut self, reader: &mut Reader<'_>, pc: u64, position: Position) -> Option<Arc<PcInfo>> {
+        let info = self.pc_cache.get(&(pc, position))?;
+        info.function.as_ref().is_none_or(|(function, _)| reader.is_current(function)).then_some(info)
     }
 
-    /// Reads the site at `pc`. A return address must follow a call in a method, since stubs make none.
+    /// Reads what is at `pc`. A return address must follow a call in a method, since stubs make none.
     pub fn read(
         &mut self,
         reader: &mut Reader<'_>,
         thread: &Thread<'_>,
         pc: u64,
         position: Position,
-    ) -> Option<Arc<Site>> {
+    ) -> Option<Arc<PcInfo>> {
         if reader.known.account.is_overdrawn() || reader.now.saturating_sub(self.aged_at) > AGE_NANOS {
-            self.sites.age();
+            self.pc_cache.age();
             reader.known.age();
             self.aged_at = reader.now;
         }
@@ -106,12 +106,12 @@ impl Sites {
             None => return None,
         };
         let has_line = frame.as_ref().is_some_and(|frame| frame.lines[0].line != 0);
-        let _charge = reader.known.account.charge(SITE_BYTES + usize::from(has_line) * LINE_BYTES);
-        let site = Arc::new(Site { function, frame, _charge });
+        let _charge = reader.known.account.charge(PC_INFO_BYTES + usize::from(has_line) * LINE_BYTES);
+        let info = Arc::new(PcInfo { function, frame, _charge });
         if is_kept {
-            self.sites.insert((pc, position), site.clone());
+            self.pc_cache.insert((pc, position), info.clone());
         }
-        Some(site)
+        Some(info)
     }
 }
 
