@@ -69,6 +69,12 @@ pub fn address_mask(start_stack: u64) -> u64 {
     (1 << bits) - 1
 }
 
+/// A pointer without its top byte, which the CPU ignores.
+#[inline(always)]
+pub fn untagged(pointer: u64) -> u64 {
+    pointer & u64::MAX >> 8
+}
+
 /// The frame that the kernel pushes for a signal handler, `struct rt_sigframe`. A frame record lies right above it.
 pub mod signal_frame {
     /// Where it keeps the alternate stack's start. Its size is 16 bytes further.

@@ -68,6 +68,12 @@ pub fn address_mask(_start_stack: u64) -> u64 {
     u64::MAX
 }
 
+/// A pointer without its tag. There are none.
+#[inline(always)]
+pub fn untagged(pointer: u64) -> u64 {
+    pointer
+}
+
 /// The frame that the kernel pushes for a signal handler, `struct rt_sigframe`.
 pub mod signal_frame {
     /// Where its saved registers start: `r8` to `r15`, `rdi`, `rsi`, `rbp`, `rbx`, `rdx`, `rax`, `rcx`, `rsp`, `rip`.

@@ -10,7 +10,7 @@
 
 use aya_ebpf::helpers::generated as helpers;
 use aya_ebpf::programs::PerfEventContext;
-use profiler_common::aarch64::{PAGE, PtRegs, signal_frame};
+use profiler_common::aarch64::{PAGE, PtRegs, signal_frame, untagged};
 
 use crate::kernel::{TypedTask, copy, field, read};
 use crate::maps::setting;
@@ -97,12 +97,6 @@ extern "C" fn is_signal_frame(slot: u32, frame: u64, record: u64, top: u64) -> u
     let word = |offset: u64| read_user(slot, frame.wrapping_add(offset));
     let end = word(signal_frame::ALTERNATE_STACK).wrapping_add(word(signal_frame::ALTERNATE_STACK + 16));
     (end == top && word(signal_frame::FRAME_POINTER) == read_user(slot, record)).into()
-}
-
-/// A pointer without its top byte, which the CPU ignores.
-#[inline(always)]
-pub fn untagged(pointer: u64) -> u64 {
-    pointer & u64::MAX >> 8
 }
 
 /// A failed read costs a page fault, so words that are plainly no pointers are not followed.

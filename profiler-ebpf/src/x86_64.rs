@@ -70,12 +70,6 @@ pub extern "C" fn interrupted_stack(slot: u32, top: u64) -> u64 {
     0
 }
 
-/// A pointer without its tag. There are none.
-#[inline(always)]
-pub fn untagged(pointer: u64) -> u64 {
-    pointer
-}
-
 /// A failed read costs a page fault, so words that are plainly no pointers are not followed.
 #[inline(always)]
 pub fn is_pointer(word: u64) -> bool {

@@ -34,15 +34,27 @@ pub fn check() -> Result<()> {
     for entry in fs::read_dir(workspace().join("profiler-daemon/crates"))? {
         sources.push(entry?.path());
     }
-    let mut faults = Vec::new();
+    let mut faults = BTreeSet::new();
     for source in sources {
         let mut modules = Crate::new();
         read(&source.join("src"), Vec::new(), &mut modules)?;
         let name = source.strip_prefix(workspace())?.display();
-        faults.extend(cycles(&modules).chain(leaks(&modules)).map(|fault| format!("{name}: {fault}")));
+        for (arch, _) in ARCHITECTURES {
+            choose_architecture(&mut modules, arch);
+            faults.extend(cycles(&modules).chain(leaks(&modules)).map(|fault| format!("{name}: {fault}")));
+        }
     }
-    ensure!(faults.is_empty(), "the layers are broken:\n{}", faults.join("\n"));
+    ensure!(faults.is_empty(), "the layers are broken:\n{}", Vec::from_iter(faults).join("\n"));
     Ok(())
+}
+
+/// Points every alias of an architecture's module at that of `arch`.
+fn choose_architecture(modules: &mut Crate, arch: &str) {
+    for target in modules.values_mut().flat_map(|module| module.reexports.values_mut()) {
+        if ARCHITECTURES.iter().any(|(name, _)| *target == [*name]) {
+            *target = vec![arch.into()];
+        }
+    }
 }
 
 fn read(source: &Path, name: Segments, modules: &mut Crate) -> Result<()> {

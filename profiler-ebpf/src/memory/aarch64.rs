@@ -1,9 +1,11 @@
 //! arm64's page tables as Linux fills them, and the kernel's direct map of physical memory, through which they are read.
 
-use profiler_common::aarch64::{PAGE, PtRegs, address_mask};
+use core::mem::offset_of;
+
+use aya_ebpf::helpers::generated as helpers;
+use profiler_common::aarch64::{PAGE, PtRegs, address_mask, untagged};
 
 use super::leaf::{Leaf, PRESENT};
-use crate::arch::{read_registers, untagged};
 use crate::kernel::{TypedTask, current, field, read, read_present_into};
 use crate::maps::setting;
 
@@ -60,9 +62,10 @@ impl DirectMap {
     /// With 52-bit addresses there may be a level more than the process needs, so each is made twice.
     #[inline(always)]
     pub fn guess(top: u64, number: u64) -> Option<Self> {
-        let mut registers: PtRegs = bytemuck::Zeroable::zeroed();
-        read_registers(&mut registers, TypedTask::current());
-        let (address, mut code, mm): (_, _, u64) = (registers.pc & !7, 0u64, field!(current(), task_mm));
+        // SAFETY: the verifier knows the pointer for a task.
+        let registers = unsafe { helpers::bpf_task_pt_regs(TypedTask::current().0 as *mut _) } as u64;
+        let pc: u64 = read(registers + offset_of!(PtRegs, pc) as u64);
+        let (address, mut code, mm): (_, _, u64) = (pc & !7, 0u64, field!(current(), task_mm));
         read_present_into(bytemuck::bytes_of_mut(&mut code), address);
 
         let address_mask = address_mask(field!(mm, mm_start_stack));

@@ -9,7 +9,8 @@ use profiler_common::arch::PAGE;
 use profiler_common::definition::{MAX_TABLE, MAX_TEXT, Piece, TABLE_PIECE};
 use profiler_common::part;
 
-use super::Walk;
+use super::digest::mix;
+use super::walk::{AnyWalk, Walk};
 use crate::maps::{entry, load};
 use crate::memory::read_user_into;
 use crate::work::Work;
@@ -21,13 +22,6 @@ const DIGEST_WORDS: u8 = 16;
 /// Marks of the code that has been defined, two to a set with the newer first.
 #[map]
 static DEFINED: Array<[u64; 2]> = Array::with_max_entries(SETS, 0);
-
-/// Adds a word to a digest.
-#[inline(always)]
-pub fn mix(digest: u64, word: u64) -> u64 {
-    let product = (digest ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ product >> 32
-}
 
 /// Some bytes of the process. Those of a text that can't be found are at 0.
 #[repr(C)]
@@ -74,7 +68,7 @@ impl Bytes {
 
 /// Has `define` send the pieces of the code `id`, unless that has been done lately. It returns 0 if there was no room.
 #[inline(always)]
-pub fn define_once<State>(walk: &mut super::walk::Walk<State>, id: u64, define: impl FnOnce() -> u32) {
+pub fn define_once<State>(walk: &mut Walk<State>, id: u64, define: impl FnOnce() -> u32) {
     let mark = id ^ walk.epoch;
     let Some(set) = entry(DEFINED.get_ptr_mut((id >> 32) as u32 % SETS)) else { return };
     if set[0] == mark || set[1] == mark || walk.allowance == 0 {
@@ -90,7 +84,7 @@ pub fn define_once<State>(walk: &mut super::walk::Walk<State>, id: u64, define: 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn digest_bytes(slot: u32, address: u64, size: u64) -> u64 {
-    let Some(walk) = Walk::get(slot).filter(|_| address != 0) else { return 0 };
+    let Some(walk) = AnyWalk::get(slot).filter(|_| address != 0) else { return 0 };
     let end = size.min(8 * u64::from(DIGEST_WORDS));
     walk.scratch.read_padded(slot, address.wrapping_add(size - end), end as usize);
     let words = (0..DIGEST_WORDS).take_while(|&index| u64::from(index) * 8 < end);
@@ -101,7 +95,7 @@ extern "C" fn digest_bytes(slot: u32, address: u64, size: u64) -> u64 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn send_piece(slot: u32, role: u32, address: u64, size: u64, offset: u64) -> u32 {
-    let (Some(walk), Some(work)) = (Walk::get(slot), Work::get(slot)) else { return 0 };
+    let (Some(walk), Some(work)) = (AnyWalk::get(slot), Work::get(slot)) else { return 0 };
     (walk.piece.role, walk.piece.offset) = (role as u16, offset as u32);
     // SAFETY: the payload is longer than a piece's head, and follows words, so it is aligned.
     unsafe { work.payload.as_mut_ptr().cast::<Piece>().write(walk.piece) };

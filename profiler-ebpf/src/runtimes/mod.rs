@@ -2,6 +2,7 @@
 //! process runs, if the daemon has found one.
 
 mod definition;
+mod digest;
 pub mod go;
 mod object;
 mod perl;
@@ -20,12 +21,11 @@ use aya_ebpf::maps::LruHashMap;
 use profiler_common::flag;
 use profiler_common::interpreter::{Attachment, Library, Scope};
 
+use self::walk::AnyWalk;
 use crate::arch::is_pointer;
 use crate::kernel::{copy, field};
 use crate::memory::read_user;
 use crate::work::Work;
-
-type Walk = walk::Walk<walk::AnyState>;
 
 /// The index of no walker.
 const NONE: u32 = u32::MAX;
@@ -40,7 +40,7 @@ static INTERPRETERS: LruHashMap<Scope, Attachment> = LruHashMap::with_max_entrie
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn attach(slot: u32) -> u32 {
-    let (Some(walk), Some(work)) = (Walk::get(slot), Work::get(slot)) else { return NONE };
+    let (Some(walk), Some(work)) = (AnyWalk::get(slot), Work::get(slot)) else { return NONE };
     let sample = &work.sample;
     if sample.flags & flag::USER == 0 || sample.registers.is_32_bit() {
         return NONE;

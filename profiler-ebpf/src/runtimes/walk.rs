@@ -6,9 +6,9 @@ use profiler_common::definition::Piece;
 use profiler_common::interpreter::{Attachment, InterpreterFrame, MAX_DEPTH, PART_STEPS, kind, verdict};
 use profiler_common::{part, slot};
 
-use super::definition::mix;
+use super::digest::mix;
 use super::object::Object;
-use super::window::{self, WINDOWS, Window};
+use super::window::{WINDOWS, Window};
 use crate::kernel::read_kernel_into;
 use crate::maps::{entry, load};
 use crate::work::Work;
@@ -23,10 +23,12 @@ const MAX_DEFINITIONS: u64 = 256 * 1024;
 const EPOCH_BITS: u32 = 34;
 
 /// Space for the largest state of any runtime's walker.
-pub type AnyState = [u64; 256];
+type AnyState = [u64; 256];
+/// A walk whose runtime does not matter.
+pub type AnyWalk = Walk<AnyState>;
 
 #[map]
-static WALKS: PerCpuArray<Walk<AnyState>> = PerCpuArray::with_max_entries(slot::COUNT, 0);
+static WALKS: PerCpuArray<AnyWalk> = PerCpuArray::with_max_entries(slot::COUNT, 0);
 
 /// What the steps of one walk share.
 #[repr(C)]
@@ -60,10 +62,14 @@ impl<State> Walk<State> {
         entry(WALKS.get_ptr_mut(slot).map(<*mut _>::cast))
     }
 
-    /// A word of the interpreter's stack: see [`window::word`].
+    /// A word of the interpreter's stack at an aligned address, by way of the window `index`. It is 0 if it can't be read.
     #[inline(always)]
     pub fn stack_word(&self, slot: u32, index: usize, address: u64) -> u64 {
-        window::word(slot, &self.windows, index, address)
+        let window = &self.windows[index];
+        if !window.holds(address) {
+            move_window(slot, index as u32, address);
+        }
+        window.word(address)
     }
 
     /// Adds a step of one of the [`kind`]s. Only a call has a position.
@@ -109,6 +115,13 @@ impl<State> Walk<State> {
     }
 }
 
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn move_window(slot: u32, index: u32, address: u64) -> u32 {
+    let window = AnyWalk::get(slot).and_then(|walk| walk.windows.get_mut(load(&index) as usize));
+    window.is_some_and(|window| window.read(slot, address)).into()
+}
+
 /// Defines `$walk`, which calls `$step(slot)` for each frame until that returns 0, or the walk is too deep.
 macro_rules! frame_loop {
     ($walk:ident, $round:ident, $step:ident) => {
@@ -133,7 +146,7 @@ pub(super) use frame_loop;
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn begin_walk(slot: u32) -> u32 {
-    let (Some(walk), Some(work)) = (super::Walk::get(slot), Work::get(slot)) else { return 0 };
+    let (Some(walk), Some(work)) = (AnyWalk::get(slot), Work::get(slot)) else { return 0 };
     let task = &work.sample.task;
     (walk.verdict, walk.count, walk.allowance) = (verdict::COMPLETE, 0, work.first_budget().min(MAX_DEFINITIONS));
     walk.windows.iter_mut().for_each(Window::close);
@@ -147,7 +160,7 @@ pub extern "C" fn begin_walk(slot: u32) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn send_steps(slot: u32) -> u32 {
-    let (Some(walk), Some(work)) = (super::Walk::get(slot), Work::get(slot)) else { return 0 };
+    let (Some(walk), Some(work)) = (AnyWalk::get(slot), Work::get(slot)) else { return 0 };
     let length = load(&(walk.count as usize * size_of::<InterpreterFrame>()));
     let Some(payload) = work.payload.get_mut(..length) else { return 0 };
     read_kernel_into(payload, walk.steps.as_ptr() as u64);

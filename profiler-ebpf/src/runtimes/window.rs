@@ -1,6 +1,5 @@
 //! Reads an interpreter's own stack a block at a time. A read costs about the same whether it is of a frame or of ten.
 
-use super::Walk;
 use crate::maps::load;
 use crate::memory::read_user_into;
 
@@ -23,22 +22,22 @@ impl Window {
     pub fn close(&mut self) {
         self.start = u64::MAX;
     }
-}
 
-/// The word at an aligned address, by way of the window `index`. It is 0 if it can't be read.
-#[inline(always)]
-pub fn word(slot: u32, windows: &[Window; WINDOWS], index: usize, address: u64) -> u64 {
-    let window = &windows[index];
-    if load(&window.start) != address & !(BLOCK - 1) {
-        move_window(slot, index as u32, address & !(BLOCK - 1));
+    #[inline(always)]
+    pub fn holds(&self, address: u64) -> bool {
+        load(&self.start) == address & !(BLOCK - 1)
     }
-    load(&window.words[(address % BLOCK / 8) as usize])
-}
 
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn move_window(slot: u32, index: u32, start: u64) -> u32 {
-    let Some(window) = Walk::get(slot).and_then(|walk| walk.windows.get_mut(load(&index) as usize)) else { return 0 };
-    window.start = start;
-    read_user_into(slot, bytemuck::cast_slice_mut(&mut window.words), start).into()
+    /// Copies the block that has `address`, or else zeroes.
+    #[inline(always)]
+    pub fn read(&mut self, slot: u32, address: u64) -> bool {
+        self.start = address & !(BLOCK - 1);
+        read_user_into(slot, bytemuck::cast_slice_mut(&mut self.words), address & !(BLOCK - 1))
+    }
+
+    /// The word at an aligned address that it holds.
+    #[inline(always)]
+    pub fn word(&self, address: u64) -> u64 {
+        load(&self.words[(address % BLOCK / 8) as usize])
+    }
 }

@@ -1,11 +1,11 @@
 //! Works out which addresses hold the thread's live stack.
 
-use profiler_common::arch::{PAGE, RED_ZONE};
+use profiler_common::arch::{PAGE, RED_ZONE, untagged};
 use profiler_common::{MAX_SNAPSHOT, SnapshotHint, flag};
 
 use super::ranges::{add_range, is_planned, queue_stack};
 use super::switches::{load_switches, scan_page};
-use crate::arch::{ABOVE_CONTROL_BLOCK, control_block, interrupted_stack, untagged};
+use crate::arch::{ABOVE_CONTROL_BLOCK, control_block, interrupted_stack};
 use crate::kernel::{copy, field};
 use crate::maps::{SNAPSHOT_HINTS, entry, load, setting};
 use crate::memory::{read_user, read_user_into};

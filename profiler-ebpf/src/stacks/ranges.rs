@@ -1,6 +1,7 @@
 //! The list of address ranges that a snapshot will copy, and the queue of stacks that are not yet in it.
 
-use crate::arch::untagged;
+use profiler_common::arch::untagged;
+
 use crate::maps::load;
 use crate::work::{Range, Work};
 

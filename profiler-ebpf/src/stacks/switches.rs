@@ -1,11 +1,11 @@
 //! Finds the frames at which a thread changed stacks, by their return addresses, and the stacks that it came from.
 
-use profiler_common::arch::{PAGE, RED_ZONE, address_mask};
+use profiler_common::arch::{PAGE, RED_ZONE, address_mask, untagged};
 use profiler_common::slot::CRASHING;
 use profiler_common::{StackSwitch, StackSwitches, switch_base};
 
 use super::ranges::{add_word, is_planned, queue_stack};
-use crate::arch::{CALLEE_SAVED, SAVED_ABOVE_RETURN, callee_saved, follows_call, is_pointer, link_register, untagged};
+use crate::arch::{CALLEE_SAVED, SAVED_ABOVE_RETURN, callee_saved, follows_call, is_pointer, link_register};
 use crate::kernel::copy;
 use crate::maps::{STACK_SWITCHES, entry, load};
 use crate::memory::{read_user, read_user_into};

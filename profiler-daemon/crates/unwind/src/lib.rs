@@ -40,7 +40,7 @@ pub mod x86_64;
 
 /// The architecture of this host's samples.
 #[cfg(target_arch = "aarch64")]
-use aarch64 as native;
+pub use aarch64 as native;
 pub use arch::Arch;
 pub use hints::{Advice, SnapshotHints};
 pub use instructions::{Role, StackStep, Text};
@@ -56,7 +56,7 @@ pub use unwind_cache::UnwindCache;
 pub use walk::Pending;
 /// The architecture of this host's samples.
 #[cfg(target_arch = "x86_64")]
-use x86_64 as native;
+pub use x86_64 as native;
 
 /// Unwinds a sample into `trace`. It ends, without a panic, whatever the bytes are.
 pub fn unwind(sample: &Sample, cache: &UnwindCache, target: impl Target, trace: &mut Trace) -> Result<(), Pending> {

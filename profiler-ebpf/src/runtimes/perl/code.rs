@@ -3,11 +3,11 @@
 use profiler_common::definition::role;
 use profiler_common::perl::{Layout, build};
 
-use super::Walk;
+use super::state::Walk;
 use crate::arch::is_pointer;
 use crate::memory::{read_user, read_user_into};
-use crate::runtimes::definition::{Bytes, define_once, mix};
-use crate::runtimes::object::Object;
+use crate::runtimes::definition::{Bytes, define_once};
+use crate::runtimes::digest::mix;
 
 /// The fields of an SV's head, and some types in the lowest byte of its flags.
 const HEAD_BODY: u8 = 0;
@@ -44,15 +44,6 @@ const STATEMENT_FILE: u64 = 48;
 const GLOB_PREFIX: u64 = 2;
 /// So many words of a path go into an id.
 const PATH_WORDS: u8 = 31;
-
-/// The code of the context that was read last.
-#[repr(C)]
-pub struct Code {
-    pub id: u64,
-    /// How many calls of it are going on. For a file it is 0.
-    pub depth: u64,
-    body: Object,
-}
 
 /// The body of an SV that has one of two types, or 0. Its head is left in the scratch space.
 #[inline(always)]

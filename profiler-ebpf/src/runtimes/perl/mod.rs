@@ -1,11 +1,13 @@
 //! Walks the sampled thread's Perl contexts, as `caller` does. They are a list of stacks, each an array.
 
 mod code;
+mod state;
 
 use profiler_common::interpreter::{NO_POSITION, kind, verdict};
 use profiler_common::perl::{Layout, build, code_kind};
 
-use super::object::{Object, read_word};
+use self::state::Walk;
+use super::object::read_word;
 use super::thread_local::{glibc_specific, musl_specific};
 use super::walk::frame_loop;
 use crate::arch;
@@ -43,23 +45,6 @@ const EVAL_BLOCK: u8 = 0x40;
 const STATEMENT_LINE: u64 = 36;
 /// `PTHREAD_KEYS_MAX`.
 const MAX_KEYS: u32 = 1024;
-
-type Walk = super::walk::Walk<State>;
-
-/// How far the walk has come.
-#[repr(C)]
-struct State {
-    /// The `COP` that the next call is at.
-    statement: u64,
-    /// How many contexts of `stack` are left.
-    left: u64,
-    /// 1 once a call has been sent.
-    has_calls: u32,
-    /// 1 while the last step is the loop of a call on this stack that has nowhere to return to.
-    is_after_return: u32,
-    code: code::Code,
-    stack: Object,
-}
 
 /// Fills in the walk's steps and its verdict.
 #[inline(always)]

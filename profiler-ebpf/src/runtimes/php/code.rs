@@ -7,10 +7,11 @@ use profiler_common::Task;
 use profiler_common::definition::role;
 use profiler_common::php::{Layout, code_kind};
 
-use super::Walk;
+use super::state::{Code, Walk};
 use crate::memory::read_user;
-use crate::runtimes::definition::{Bytes, define_once, mix};
-use crate::runtimes::object::{Object, read_words};
+use crate::runtimes::definition::{Bytes, define_once};
+use crate::runtimes::digest::mix;
+use crate::runtimes::object::read_words;
 
 /// The fields that every `zend_function` has.
 const FUNCTION_TYPE: u8 = 0;
@@ -27,20 +28,6 @@ const CLASS_NAME: u64 = 8;
 const STRING_HASH: u64 = 8;
 const STRING_BYTES: u64 = 24;
 const OPLINE_SIZE: u64 = 32;
-
-/// The function of the frame that was read last.
-#[repr(C)]
-pub struct Code {
-    pub id: u64,
-    /// What keeps other programs and users from defining these ids.
-    family: u64,
-    /// The last class and the last path that were digested in this walk, each with its digest.
-    class: [u64; 2],
-    file: [u64; 2],
-    /// One of [`code_kind`].
-    pub kind: i32,
-    function: Object,
-}
 
 impl Code {
     /// Forgets the last walk's functions.

@@ -1,10 +1,12 @@
 //! Walks the sampled thread's PHP frames, a list of `zend_execute_data` that starts in the executor's globals.
 
 mod code;
+mod state;
 
 use profiler_common::interpreter::{NO_POSITION, kind, verdict};
 use profiler_common::php::{Layout, code_kind};
 
+use self::state::{MAX_DELEGATES, Walk};
 use super::object::read_word;
 use super::thread_local;
 use super::walk::frame_loop;
@@ -26,23 +28,6 @@ const CALL_TOP: u32 = 1 << 17;
 const OPLINE_LINE: u64 = 24;
 /// `tsrm_tls_entry.thread_id`. The thread's globals follow the entry.
 const ENTRY_THREAD: u64 = 16;
-/// The longest chain of `yield from` that is followed.
-const MAX_DELEGATES: usize = 128;
-
-type Walk = super::walk::Walk<State>;
-
-/// How far the walk has come.
-#[repr(C)]
-struct State {
-    /// The innermost frame, and the next or 0.
-    first: u64,
-    next: u64,
-    /// So many of `delegates` come before `next`, the last first.
-    pending: u64,
-    /// The frames of the generators that wait in `yield from` for the one that runs.
-    delegates: [u64; MAX_DELEGATES],
-    code: code::Code,
-}
 
 /// Fills in the walk's steps and its verdict.
 #[inline(always)]

@@ -5,7 +5,8 @@ use profiler_common::python::{HAS_LNOTAB, Layout, linkage};
 
 use super::state::Walk;
 use crate::memory::read_user;
-use crate::runtimes::definition::{Bytes, define_once, mix};
+use crate::runtimes::definition::{Bytes, define_once};
+use crate::runtimes::digest::mix;
 use crate::runtimes::object::Object;
 
 /// The size of an instruction, which from 3.11 is the `tp_itemsize` of code objects.

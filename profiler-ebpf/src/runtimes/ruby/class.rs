@@ -2,7 +2,7 @@
 
 use profiler_common::ruby::{Layout, class_format};
 
-use super::Walk;
+use super::state::Walk;
 use super::value::{self, ruby_read};
 use crate::memory::read_user;
 use crate::runtimes::object::read_words;

@@ -5,10 +5,12 @@ use profiler_common::ruby::{
     BLOCK_BYTES, BLOCK_POSITIONS, C_METHOD, IMMEDIATE_POSITIONS, LINE_ENTRY, Layout, position_of,
 };
 
+use super::class;
+use super::state::Walk;
 use super::value::{self, ruby_id_name, ruby_read};
-use super::{Walk, class};
-use crate::runtimes::definition::{Bytes, define_once, mix};
-use crate::runtimes::object::{Object, read_words};
+use crate::runtimes::definition::{Bytes, define_once};
+use crate::runtimes::digest::mix;
+use crate::runtimes::object::read_words;
 
 /// `rb_iseq_t.body`, and the fields of that.
 const ISEQ_BODY: u8 = 16;
@@ -30,17 +32,6 @@ const ENTRY_DEFINITION: u8 = 16;
 const ENTRY_OWNER: u8 = 32;
 /// `rb_method_definition_t.original_id`, which `method_serial` follows.
 const DEFINITION_ID: u64 = 32;
-
-/// The code of the frame that was read last.
-#[repr(C)]
-pub struct Code {
-    pub id: u64,
-    /// The class or module of its method, or 0 if it is in none.
-    owner: u64,
-    /// That method's ID, and its serial number, which no other has.
-    method: [u64; 2],
-    body: Object,
-}
 
 /// Gives a frame's code an id, and defines it if need be. `iseq` is 0 for a C method. It returns 0 if there is no such code.
 ///

@@ -2,11 +2,13 @@
 
 mod class;
 mod code;
+mod state;
 mod value;
 
 use profiler_common::interpreter::{NO_POSITION, kind, verdict};
 use profiler_common::ruby::{Layout, position_of};
 
+use self::state::Walk;
 use super::thread_local;
 use super::walk::frame_loop;
 use crate::arch::is_pointer;
@@ -37,22 +39,6 @@ const MAGIC_DUMMY: u64 = 0x7999_0001;
 const TAG_BITS: u64 = 3;
 /// Blocks that are nested deeper in their method are not named after its class.
 const MAX_NESTING: u32 = 16;
-
-type Walk = super::walk::Walk<State>;
-
-/// How far the walk has come.
-#[repr(C)]
-struct State {
-    /// The `rb_thread_t`.
-    thread: u64,
-    /// The innermost control frame, the next, and where the last ends.
-    first: u64,
-    next: u64,
-    end: u64,
-    code: code::Code,
-    /// Where the search of a class's variables is.
-    cursor: u64,
-}
 
 /// Fills in the walk's steps and its verdict.
 #[inline(always)]

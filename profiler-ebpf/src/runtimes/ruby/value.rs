@@ -2,7 +2,7 @@
 
 use profiler_common::ruby::Layout;
 
-use super::Walk;
+use super::state::Walk;
 use crate::arch::is_pointer;
 use crate::memory::read_user;
 use crate::runtimes::definition::Bytes;

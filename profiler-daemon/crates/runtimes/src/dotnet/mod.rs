@@ -16,7 +16,7 @@
 //! | Name it | `method`, `pe`, `metadata`, `schema`, `names`, `assemblies` |
 //! | Find its lines | `bounds`, `pdb` |
 //! | Keep what was read, and check it | `reader`, `pc_cache` |
-//! | Unwind | `walk`, `frame`, which draws the frames, and the architecture's module |
+//! | Unwind | `walk`, `link`, `frame`, which draws the frames, and the architecture's module |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
@@ -35,6 +35,7 @@ pub mod fuzz;
 #[cfg(any(test, feature = "fuzzing"))]
 mod image;
 mod layout;
+mod link;
 mod metadata;
 mod method;
 mod names;
@@ -58,8 +59,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Mutex, MutexGuard};
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
 
-#[cfg(target_arch = "aarch64")]
-use self::aarch64 as arch;
 use self::bytes::Bytes;
 use self::layout::{Exports, Layout};
 use self::pc_cache::PcCache;
@@ -68,10 +67,12 @@ use self::reader::{Known, Reader};
 use self::ready_to_run::Image;
 use self::sections::{Content, Section};
 use self::walk::Walk;
-#[cfg(target_arch = "x86_64")]
-use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+use x86_64 as arch;
 
 /// The runtime has its sections before it runs managed code. Another JIT in the process may have run before that, so it
 /// is tried again, after a time that doubles from the first of these to the second.

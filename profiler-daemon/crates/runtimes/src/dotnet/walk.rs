@@ -6,7 +6,7 @@ use profiler_model::{FrameKind, Location};
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
 use super::arch;
-use super::frame::Link;
+use super::link::Link;
 use super::pc_cache::{self, PcCache, PcInfo};
 use super::reader::{Function, Reader};
 use crate::jit::proof::Seen;

@@ -3,7 +3,7 @@
 use object::elf;
 use profiler_binary::aarch64::{Operand, operands};
 
-use super::functions::Reference;
+use super::reference::Reference;
 
 /// The relocation that gives a module's index in the DTV.
 pub const TLS_MODULE: u32 = elf::R_AARCH64_TLS_DTPMOD;

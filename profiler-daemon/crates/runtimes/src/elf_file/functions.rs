@@ -5,22 +5,13 @@ use std::ops::Range;
 use profiler_binary::FrameTable;
 use profiler_model::ElfAddress;
 
+use super::reference::Reference;
 use super::{ElfFile, arch};
 
 /// No larger function is read. An evaluation loop has some tens of kilobytes.
 const MAX_FUNCTION: u64 = 1 << 20;
 /// The most parts or callees of one function that are looked at.
 const MAX_TARGETS: usize = 64;
-
-/// An address in an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reference {
-    /// Its target, and the address that it returns to.
-    Call(u64, u64),
-    Jump(u64),
-    Branch(u64),
-    Data(u64),
-}
 
 impl ElfFile<'_> {
     /// The code that the FDE at `address` covers.

@@ -4,6 +4,7 @@
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 mod functions;
+mod reference;
 mod symtab;
 mod thread_locals;
 #[cfg(target_arch = "x86_64")]
@@ -46,8 +47,9 @@ impl<'a> ElfFile<'a> {
 
     /// The same for one of an interpreter's, which a program need not export.
     fn interpreter_symbol(&self, name: &str) -> Option<(ElfAddress, u64)> {
-        self.symbol(name)
-            .or_else(|| self.symtab.get_or_init(|| symtab::read(self)).as_ref()?.get(name.as_bytes()).copied())
+        let is_wanted = || self.is_executable() && symtab::MARKS.iter().all(|mark| self.symbol(mark).is_none());
+        let read = || is_wanted().then(|| symtab::read(self.content, self.headers)).flatten();
+        self.symbol(name).or_else(|| self.symtab.get_or_init(read).as_ref()?.get(name.as_bytes()).copied())
     }
 
     /// The address of one of an interpreter's symbols.

@@ -3,7 +3,7 @@
 use iced_x86::{Decoder, DecoderOptions, FlowControl, OpKind, Register};
 use object::elf;
 
-use super::functions::Reference;
+use super::reference::Reference;
 
 /// The relocation that gives a module's index in the DTV.
 pub const TLS_MODULE: u32 = elf::R_X86_64_DTPMOD64;

@@ -7,8 +7,9 @@
 use profiler_unwind::{Position, Registers};
 
 use super::arch::{self, MAX_ADAPTED, Steps};
-use super::blob::{PcInfo, Place};
-use super::frame::{InterpretedFrame, Link};
+use super::frame::InterpretedFrame;
+use super::link::Link;
+use super::pc_info::{PcInfo, Place};
 use super::stubs::Codelet;
 use super::walk::{Callee, Cursor, Walk};
 
@@ -29,7 +30,7 @@ impl Walk<'_, '_> {
             Place::Call | Place::NativeWrapper if has_called => by_size.ok(),
             _ if info.is_java() => self.by_next_instructions(cursor, callee),
             // It is entered from a poll, where no call ends.
-            _ if has_called && info.is_safepoint_stub() => return Ok(by_size?),
+            _ if has_called && info.blob.is_safepoint_stub() => return Ok(by_size?),
             _ => by_size.ok().filter(|_| has_called && size != 0),
         };
         if let Some(caller) = likeliest.filter(|caller| self.is_sound(info, *caller)) {
@@ -63,14 +64,14 @@ impl Walk<'_, '_> {
 
     /// The callers that the paths from a frame's address lead to. The interpreter's go through tables.
     fn by_paths(&self, Cursor { link, info }: &Cursor, callee: Callee<'_>) -> Vec<Link> {
-        if matches!(info.place, Place::Interpreter(_)) || !arch::ADAPTERS_HAVE_PATHS && info.is_adapter() {
+        if matches!(info.place, Place::Interpreter(_)) || !arch::ADAPTERS_HAVE_PATHS && info.blob.is_adapter() {
             return Vec::new();
         }
         let (registers, position) = (self.registers(*link, callee), callee.position());
         let rules = info.rules.get_or_init(|| self.thread.arch.likely_rules(&self.reader.memory, link.pc, position));
         let (stack, mut callers) = (&self.thread.sample.stack, Vec::new());
         for at_end in rules.iter().filter_map(|rule| rule.caller(&registers, stack)) {
-            callers.extend(arch::caller_past_jump(info, &at_end, stack).into_iter().chain([Link::of(&at_end)]));
+            callers.extend(arch::caller_past_jump(&info.blob, &at_end, stack).into_iter().chain([Link::of(&at_end)]));
         }
         callers.retain(|caller| caller.sp.wrapping_sub(link.sp) <= MAX_PUSHED.saturating_add(info.blob.frame_size));
         callers
@@ -81,7 +82,7 @@ impl Walk<'_, '_> {
         let (registers, stack) = (&self.registers(*link, callee), &self.thread.sample.stack);
         let callers = match info.place {
             Place::Interpreter(_) => arch::callers_of_interpreter(registers, stack, self.reader.frames.version),
-            _ if info.is_adapter() => {
+            _ if info.blob.is_adapter() => {
                 arch::callers_of_adapter(registers, stack, &self.reader.memory, self.reader.frames.version)
             }
             _ => return None,
@@ -131,7 +132,7 @@ impl Walk<'_, '_> {
     /// Whether `link` can be the caller of the code at `callee`, and has callers itself.
     fn is_sound(&mut self, callee: &PcInfo, mut link: Link) -> bool {
         let (arch, stack, mut is_from_java) =
-            (self.thread.arch, &self.thread.sample.stack, callee.is_java() || callee.is_adapter());
+            (self.thread.arch, &self.thread.sample.stack, callee.is_java() || callee.blob.is_adapter());
         if !self.reader.layout.code_cache.contains(link.pc) {
             let may_return = !is_from_java && self.process.is_code(link.pc);
             return may_return && arch.may_follow_call(&self.reader.memory, link.pc);

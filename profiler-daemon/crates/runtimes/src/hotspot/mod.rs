@@ -7,8 +7,8 @@
 //! | Job | Modules |
 //! | --- | --- |
 //! | Decode the JVM's memory | `vm_structs`, `layout`, `code_cache`, `nmethod`, `method`, `stubs`, `stream` |
-//! | Keep what was read, and check it | `reader`, `blob`, `methods` |
-//! | Unwind | `walk`, `leaf`, `frame`, which draws the frames, and the architecture's module |
+//! | Keep what was read, and check it | `reader`, `blob`, `pc_info`, `methods` |
+//! | Unwind | `walk`, `leaf`, `link`, `frame`, which draws the frames, and the architecture's module |
 //!
 //! A version that is not known is unwound as any generated code is, and named from its perf map if it has one.
 
@@ -24,10 +24,12 @@ pub mod fuzz;
 mod image;
 mod layout;
 mod leaf;
+mod link;
 mod method;
 mod methods;
 mod names;
 mod nmethod;
+mod pc_info;
 mod perf_map;
 mod reader;
 mod stream;
@@ -46,16 +48,16 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
 
-#[cfg(target_arch = "aarch64")]
-use self::aarch64 as arch;
 use self::layout::Layout;
 use self::reader::{Known, Reader};
 use self::vm_structs::{Symbols, VmStructs};
 use self::walk::Walk;
-#[cfg(target_arch = "x86_64")]
-use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+use x86_64 as arch;
 
 /// A JVM has its code cache before it generates code. Another JIT in the process may have run before that, so the tables
 /// are read again, but only this often.

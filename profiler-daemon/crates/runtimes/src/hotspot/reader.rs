@@ -8,10 +8,11 @@ use profiler_model::{FrameKind, Location};
 use profiler_support::cache::Cache;
 use profiler_unwind::Arch;
 
-use super::blob::{Blob, Content, Frames, PcInfo, Place};
+use super::blob::{Blob, Content};
 use super::layout::{FrameLayout, Layout};
 use super::methods::{Context, JavaMethod, Methods};
 use super::nmethod::Nmethod;
+use super::pc_info::{Frames, PcInfo, Place};
 use super::stubs::Codelet;
 use crate::jit::account::{AGE_NANOS, Account};
 use crate::jit::memory::Memory;

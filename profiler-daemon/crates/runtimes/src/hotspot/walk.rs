@@ -9,8 +9,9 @@ use profiler_model::{FrameKind, Location};
 use profiler_unwind::{Frame, JitExit, Position, Registers, Thread, Trace};
 
 use super::arch::{self, BYTECODE_POINTER};
-use super::blob::{PcInfo, Place};
-use super::frame::{InterpretedFrame, Link};
+use super::frame::InterpretedFrame;
+use super::link::Link;
+use super::pc_info::{PcInfo, Place};
 use super::reader::Reader;
 use super::stubs::Codelet;
 use crate::plugin::ProcessReader;

@@ -4,11 +4,10 @@ use gimli::{Register, X86_64};
 use profiler_model::Snapshot;
 use profiler_unwind::{Registers, StackStep, Text, Thread};
 
-use super::blob::{Blob, PcInfo};
-use super::frame::{LINKAGE, Link, MAX_LOCALS, near};
+use super::blob::Blob;
+use super::link::{LINKAGE, Link, MAX_LOCALS, near};
 use crate::jit::memory::Memory;
 
-pub const FP: Register = X86_64::RBP;
 const RAX: Register = X86_64::RAX;
 const RBX: Register = X86_64::RBX;
 const RDI: Register = X86_64::RDI;
@@ -124,12 +123,12 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
 ///
 /// An adapter to the interpreter has made room for arguments below the caller's stack pointer, which it leaves in r13. A stub
 /// that passes an exception on has popped its return address.
-pub fn caller_past_jump(info: &PcInfo, at_end: &Registers, stack: &Snapshot) -> Option<Link> {
+pub fn caller_past_jump(stub: &Blob, at_end: &Registers, stack: &Snapshot) -> Option<Link> {
     let link = Link::of(at_end);
-    if info.is_adapter() {
+    if stub.is_adapter() {
         return Some(link.with_sp(at_end.get(R13)?));
     }
-    let is_popped = info.is_stub("xception") || info.is_stub("rethrow");
+    let is_popped = stub.is_stub("xception") || stub.is_stub("rethrow");
     Some(link.returning_to(stack.word(link.sp.checked_sub(16).filter(|_| is_popped)?)?, link.sp - 8))
 }
 

@@ -7,7 +7,6 @@ use gimli::{AArch64, Register};
 use profiler_model::Snapshot;
 use profiler_unwind::{Registers, Text};
 
-use super::frame::stub_frame;
 use super::frame_state::{FrameState, Path, Step, search};
 pub use crate::jit::a64::FP;
 use crate::jit::a64::{self, Access, Instruction, LENGTH, LR, SP, Transfer};
@@ -120,10 +119,10 @@ pub fn frame_state(text: &dyn Text, pc: u64, has_called: bool) -> Option<FrameSt
 }
 
 /// The bytes that a frame has above its return address. Code that C++ calls saves that one's registers there.
-pub fn saved_above_frame(fp: u64, stack: &Snapshot, is_regexp: bool) -> u64 {
-    match stub_frame(fp, stack) {
+pub fn saved_above_frame(stub_kind: Option<u64>, is_regexp: bool) -> u64 {
+    match stub_kind {
         _ if is_regexp => SAVED_GENERAL,
-        Some((kind, _)) if ENTRY_FRAMES.contains(&kind) => SAVED_GENERAL + SAVED_VECTORS,
+        Some(kind) if ENTRY_FRAMES.contains(&kind) => SAVED_GENERAL + SAVED_VECTORS,
         _ => 0,
     }
 }

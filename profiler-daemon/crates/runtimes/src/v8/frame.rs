@@ -42,6 +42,6 @@ pub fn stub_frame(fp: u64, stack: &Snapshot) -> Option<(u64, u64)> {
 /// The caller of the frame at `fp`: its address, its stack pointer and its frame pointer. The error is a missing word.
 pub fn caller(fp: u64, stack: &Snapshot, is_regexp: bool) -> Result<[u64; 3], u64> {
     let word = |address: u64| stack.word(address).ok_or(address);
-    let sp = fp.wrapping_add(16 + arch::saved_above_frame(fp, stack, is_regexp));
+    let sp = fp.wrapping_add(16 + arch::saved_above_frame(stub_frame(fp, stack).map(|(kind, _)| kind), is_regexp));
     Ok([word(fp.wrapping_add(8))?, sp, word(fp)?])
 }

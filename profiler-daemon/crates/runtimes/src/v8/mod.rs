@@ -42,16 +42,16 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard};
 use profiler_unwind::{JitExit, JitUnwinder, Position, Registers, Thread, Trace};
 
-#[cfg(target_arch = "aarch64")]
-use self::aarch64 as arch;
 use self::heap::Heap;
 use self::layout::Layout;
 use self::reader::{Known, Reader};
 use self::walk::Walk;
-#[cfg(target_arch = "x86_64")]
-use self::x86_64 as arch;
 use crate::jit::memory::Memory;
 use crate::plugin::{BinaryState, ElfFile, ProcessReader, ProcessState, Runtime};
+#[cfg(target_arch = "aarch64")]
+use aarch64 as arch;
+#[cfg(target_arch = "x86_64")]
+use x86_64 as arch;
 
 pub struct V8;
 

@@ -78,7 +78,7 @@ pub fn frame_state(text: &dyn Text, pc: u64, has_called: bool) -> Option<FrameSt
 }
 
 /// The bytes that a frame has above its return address: none.
-pub fn saved_above_frame(_fp: u64, _stack: &Snapshot, _is_regexp: bool) -> u64 {
+pub fn saved_above_frame(_stub_kind: Option<u64>, _is_regexp: bool) -> u64 {
     0
 }
 

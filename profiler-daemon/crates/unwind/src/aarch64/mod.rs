@@ -37,7 +37,8 @@ use profiler_binary::Fde;
 use profiler_common::aarch64::{PAGE, PtRegs, RETURN_SLOT_SLACK, address_mask};
 use profiler_model::Sample;
 
-use self::abi::{A64, CALLEE_SAVED, FP, LR, PC, SP};
+pub use self::abi::FP;
+use self::abi::{A64, CALLEE_SAVED, LR, PC, SP};
 pub use self::decode::decode_all;
 use self::instruction::LENGTH;
 pub use self::instruction::{Instruction, Transfer};

@@ -18,7 +18,8 @@ use profiler_binary::Fde;
 use profiler_common::x86_64::{PAGE, PtRegs, RETURN_SLOT_SLACK};
 use profiler_model::Sample;
 
-use self::abi::{CALLEE_SAVED, FP, PC, SP, X86};
+pub use self::abi::FP;
+use self::abi::{CALLEE_SAVED, PC, SP, X86};
 use crate::arch::Arch;
 use crate::go::GoFrames;
 use crate::instructions::{Call, Instructions, Role, StackStep, Text};

@@ -10,10 +10,9 @@ use profiler_model::Snapshot;
 use profiler_unwind::{Registers, Text};
 
 pub use self::steps::Steps;
-use super::blob::PcInfo;
-use super::frame::{LINKAGE, Link, MAX_LOCALS, near};
-pub use crate::jit::a64::FP;
-use crate::jit::a64::{self, Instruction, SP};
+use super::blob::Blob;
+use super::link::{LINKAGE, Link, MAX_LOCALS, near};
+use crate::jit::a64::{self, FP, Instruction, SP};
 
 /// The interpreter saves its bytecode pointer in the frame only at calls.
 pub const BYTECODE_POINTER: Register = AArch64::X22;
@@ -75,7 +74,7 @@ pub fn callers_of_interpreter(registers: &Registers, stack: &Snapshot, version: 
 }
 
 /// No stub's jump is special.
-pub fn caller_past_jump(_: &PcInfo, _: &Registers, _: &Snapshot) -> Option<Link> {
+pub fn caller_past_jump(_: &Blob, _: &Registers, _: &Snapshot) -> Option<Link> {
     None
 }
 

@@ -17,7 +17,7 @@ use profiler_model::Snapshot;
 use profiler_unwind::{Registers, Text, Thread};
 
 use super::super::blob::{Blob, Content};
-use super::super::frame::{LINKAGE, Link};
+use super::super::link::{LINKAGE, Link};
 use crate::jit::a64::{self, Access, FP, Instruction, LENGTH, LR};
 use crate::jit::memory::Memory;
 
