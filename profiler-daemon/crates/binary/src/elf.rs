@@ -79,7 +79,7 @@ impl Binary {
     /// The address of the page that is mapped from `offset`.
     ///
     /// lld and mold let segments share a page of the file and load it at two addresses, so it matters whether the
-    /// mapping is one of code.
+    /// mapping is one of code. A page in which two segments of code start has no one address.
     pub fn page_address(&self, offset: FileOffset, is_code: bool) -> Option<ElfAddress> {
         let page = rustix::param::page_size() as u64;
         let first_page = |segment: &Segment| segment.offset.0 / page * page;
@@ -88,7 +88,12 @@ impl Binary {
         };
         let fit = |segment: &&Segment| ((segment.flags & elf::PF_X != 0) != is_code, first_page(segment) != offset.0);
         let segment = self.loads().filter(holds).min_by_key(fit)?;
-        Some(ElfAddress(segment.address.0.wrapping_sub(segment.offset.0).wrapping_add(offset.0)))
+        let shift = |segment: &Segment| segment.address.0.wrapping_sub(segment.offset.0);
+        let is_rival = |other: &Segment| fit(&other) == (false, false) && shift(other) != shift(segment);
+        if is_code && self.loads().filter(holds).any(is_rival) {
+            return None;
+        }
+        Some(ElfAddress(shift(segment).wrapping_add(offset.0)))
     }
 
     /// Reads what is loaded at `address`, as far as its segment goes. It returns the number of bytes.

@@ -92,6 +92,13 @@ fn a_page_that_two_segments_share_has_the_address_of_the_one_that_fits_the_mappi
 }
 
 #[test]
+fn a_page_in_which_two_segments_of_code_start_has_no_address() {
+    let elf = Elf::new().segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, 0x100, 0x1_0100, 4);
+    let binary = binary(&elf.segment(elf::PT_LOAD, elf::PF_R | elf::PF_X, 0x600, 0x2_0600, 0x100).build());
+    assert_eq!(binary.page_address(FileOffset(0), true), None);
+}
+
+#[test]
 fn a_read_stops_at_the_end_of_its_segment_and_a_segment_past_the_files_end_gives_nothing() {
     let elf = Elf::new().data(".text", b"code").loaded();
     let bytes = elf.segment(elf::PT_LOAD, elf::PF_X, u64::MAX - 1, u64::MAX - 8, u64::MAX).build();
