@@ -26,13 +26,15 @@ pub fn restore_returns(trampoline: u64, returns: &[Return], sample: &mut Sample)
     // A word belongs to the innermost function that was entered above it. `longjmp` leaves entries behind, which lie
     // below the stack pointer, or come after a newer one.
     let owner = |lowest: u64| returns.iter().find(|entry| entry.stack >= lowest).map(|entry| entry.address);
-    if registers.x[30] & mask == trampoline {
+    // The kernel puts the trampoline at the very top, which may be above what it gives a process unasked.
+    let is_trampoline = |word: u64| (word ^ trampoline) & mask == 0;
+    if is_trampoline(registers.x[30]) {
         registers.x[30] = owner(registers.sp).unwrap_or(trampoline);
     }
     let mut saved = Vec::new();
     for (start, bytes) in sample.stack.segments().filter(|_| !returns.is_empty()) {
         let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        saved.extend((start..).step_by(8).zip(words).filter(|(_, word)| word & mask == trampoline));
+        saved.extend((start..).step_by(8).zip(words).filter(|(_, word)| is_trampoline(*word)));
     }
     for (place, word) in saved {
         sample.stack.replace(place, word, owner(place + 8).unwrap_or(word));
@@ -44,8 +46,8 @@ mod tests {
     use super::super::Uprobes;
     use super::*;
 
-    const TRAMPOLINE: u64 = 0x7000;
-    const SIGNED: u64 = TRAMPOLINE | 0x2a << 48;
+    const TRAMPOLINE: u64 = 1 << 51 | 0x7000;
+    const SIGNED: u64 = TRAMPOLINE | 0x5 << 52;
     const HEAD: Head = Head { trampoline: TRAMPOLINE, slot: 0x7080, probed: 0x500, follows_breakpoint: 0 };
 
     /// A sample at `pc` whose stack has `words` from 0x100 on, once the uprobes have been undone.
