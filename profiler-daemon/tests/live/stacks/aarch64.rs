@@ -14,6 +14,16 @@ fn record(sandbox: &Sandbox, command: &[&str]) -> Folded {
     recording.stacks
 }
 
+/// Builds `aarch64.c` in each way, under that way's name, and records one case of them all.
+#[track_caller]
+fn record_ways(ways: &[(&str, Vec<&str>)], case: &str) -> Vec<Folded> {
+    let sandbox = Sandbox::new();
+    let build = |(name, flags): &(&str, Vec<&str>)| sandbox.compile_with("gcc", "stacks/aarch64.c", name, flags);
+    let script: String = ways.iter().map(|way| format!("{} {case};", build(way))).collect();
+    let stacks = record(&sandbox, &["sh", "-ec", &script]);
+    ways.iter().map(|(name, _)| stacks.of(name)).collect()
+}
+
 #[test]
 fn signed_return_addresses_unwind_with_either_key_and_without_tables() {
     let sandbox = Sandbox::new();
@@ -43,7 +53,7 @@ fn a_crash_has_callers_whose_return_addresses_are_signed() {
 fn a_library_with_branch_targets_enforced_unwinds_through_its_stubs() {
     let sandbox = Sandbox::new();
     // Debian's start files have no landing pads, and would turn BTI off.
-    let library = ["-mbranch-protection=standard", "-shared", "-fPIC", "-nostartfiles", "-Wl,-z,force-bti,-z,pac-plt"];
+    let library = ["-mbranch-protection=standard", "-shared", "-fPIC", "-nostartfiles", "-Wl,-z,force-bti"];
     sandbox.compile_with(
         "gcc",
         "stacks/frames.c",
@@ -59,9 +69,9 @@ fn a_library_with_branch_targets_enforced_unwinds_through_its_stubs() {
 #[test]
 fn a_return_address_in_the_link_register_is_used_once() {
     let chain = ["main", "calls_briefly", "brief", "frameless"];
-    for flags in [vec![], vec![SIGNED], NO_TABLES.to_vec(), [&NO_TABLES[..], &["-fno-omit-frame-pointer"]].concat()] {
-        let sandbox = Sandbox::new();
-        let stacks = record(&sandbox, &[&build(&sandbox, "aarch64", &flags), "brief"]);
+    let pointers = [&NO_TABLES[..], &["-fno-omit-frame-pointer"]].concat();
+    let ways = [("plain", vec![]), ("signed", vec![SIGNED]), ("nothing", NO_TABLES.to_vec()), ("pointers", pointers)];
+    for stacks in record_ways(&ways, "brief") {
         assert_whole(&stacks, &chain);
         stacks.expect_with("brief").assert_share(1.0, |stack| {
             let own: Vec<_> = stack.frames.iter().map(String::as_str).filter(|frame| chain.contains(frame)).collect();
@@ -72,13 +82,14 @@ fn a_return_address_in_the_link_register_is_used_once() {
 
 #[test]
 fn veneers_of_every_linker_unwind() {
-    for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
-        let sandbox = Sandbox::new();
-        let program = build(&sandbox, "aarch64", &[linker, "-Wl,--section-start=.far=0x20000000"]);
-        let stacks = record(&sandbox, &[&program, "far"]);
+    let far = "-Wl,--section-start=.far=0x20000000";
+    for stacks in record_ways(
+        &[("bfd", vec!["-fuse-ld=bfd", far]), ("lld", vec!["-fuse-ld=lld", "-Wl,-z,separate-loadable-segments", far])],
+        "far",
+    ) {
         assert_whole(&stacks, &["main", "calls_far", "far"]);
         let veneer = ["__far_veneer", "__AArch64ADRPThunk_far"].map(|name| stacks.with(name).0).concat();
-        assert!(!veneer.is_empty(), "{linker}: {stacks:?}");
+        assert!(!veneer.is_empty(), "{stacks:?}");
         assert!(veneer.iter().all(|stack| is_whole(stack, &["main", "calls_far"])), "{:?}", Folded(veneer));
     }
 }

@@ -44,7 +44,7 @@ fn a_static_musl_program_reaches_its_root_without_tables() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile_with("musl-gcc", "stacks/chain.c", "musl", &["-static"]);
     let stacks = sandbox.record(&[], &[&program]).stacks.expect_with("leaf");
-    stacks.assert_share(0.99, |stack| stack.frames[0] == "_start" && stack.has(&["main", "outer", "leaf"]));
+    stacks.assert_share(0.99, |stack| stack.frames[0] == arch::MUSL_ROOT && stack.has(&["main", "outer", "leaf"]));
 }
 
 #[test]

@@ -11,12 +11,13 @@ FRAME void leaf(void) { BURN(MS); }
 
 // Their return addresses are only ever in the link register. Most samples are in their callers' prologues and epilogues.
 FRAME long frameless(long n) { while (n--) KEEP(); return n; }
-FRAME long brief(long n) { if (n & 1) return n; return frameless(2) + 1; }
+FRAME long brief(long n) { if (n & 1) return n; return frameless(12) + 1; }
 FRAME void calls_briefly(void) { REPEAT(MS, for (long i = 0; i < 20000; i++) brief(i)); }
 
 // Linked out of the reach of `bl`, so that each call passes through a veneer.
 FRAME __attribute__((section(".far"))) void far(void) { KEEP(); }
-FRAME void calls_far(void) { REPEAT(MS, for (long i = 0; i < 20000; i++) far()); }
+// The padding puts the veneer in another page than the call. An emulator interrupts few jumps within a page.
+FRAME void calls_far(void) { REPEAT(MS, for (long i = 0; i < 20000; i++) far()); __asm__(".rept 1024; nop; .endr"); }
 
 FRAME void *on_tagged_stack(void *unused) { leaf(); KEEP(); return unused; }
 FRAME void start_tagged_thread(void) {
@@ -36,7 +37,7 @@ FRAME void writes_tagged(void) {
 #pragma GCC push_options
 #pragma GCC target("+sve")
 // Its frame's size is a multiple of the vector length, which its table reads from the register VG.
-FRAME void spills_vectors(void) { volatile __SVInt64_t first, second; first = second; leaf(); second = first; }
+FRAME void spills_vectors(void) { volatile __SVInt64_t vectors; __asm__ volatile("" : "=m"(vectors)); leaf(); KEEP(); }
 // A system call would discard the vectors, and a fault puts them in the signal frame.
 FRAME void faults_with_vectors(void) { __asm__ volatile("ptrue p0.b; dup z0.b, #1;" ILLEGAL ::: "p0", "z0"); }
 #pragma GCC pop_options
