@@ -1,6 +1,8 @@
 //! Tasks that build, test, measure and package profilerd. Run them with `cargo xtask`.
 
+mod arch;
 mod bench;
+mod debian;
 mod ebpf;
 mod fuzz;
 mod layers;
@@ -47,7 +49,7 @@ enum Task {
     /// Run the daemon through faults, and then through long churn
     Soak(soak::Options),
     /// Build the Debian package, the tarball and the container image's files, under target/
-    Package,
+    Package(package::Options),
 }
 
 fn main() -> ExitCode {
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
         Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Bench(options) => bench::bench(&options),
         Task::Soak(options) => soak::soak(&options),
-        Task::Package => package::package(),
+        Task::Package(options) => package::package(&options),
     };
     if let Err(error) = result {
         eprintln!("xtask: {error:#}");

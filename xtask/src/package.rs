@@ -1,13 +1,14 @@
 //! `cargo xtask package`: the Debian package, the tarball and the container image's files.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use crate::shell::{self, Checked};
+use crate::arch::Arch;
+use crate::debian;
+use crate::shell::{self, Checked, fresh, write};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,38 +29,48 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "usr/share/zsh/vendor-completions/_profilerd"),
 ];
 
-pub fn package() -> Result<()> {
-    for made in assemble(&shell::build_release()?, &shell::target_dir())? {
-        println!("{}", made.display());
+#[derive(clap::Args)]
+pub struct Options {
+    /// Build for these architectures
+    #[arg(long, value_delimiter = ',', default_values_t = [Arch::HOST])]
+    arch: Vec<Arch>,
+}
+
+pub fn package(options: &Options) -> Result<()> {
+    for &arch in &options.arch {
+        for made in assemble(arch, &arch.build_release()?, &shell::target_dir())? {
+            println!("{}", made.display());
+        }
     }
     Ok(())
 }
 
-/// Packs `binary` in every way into `directory`, and returns the package, the tarball and the image's root.
-pub fn assemble(binary: &Path, directory: &Path) -> Result<[PathBuf; 3]> {
+/// Packs `binary` in every way into `directory`, and returns the package, the tarball and the image's context,
+/// which has a root for each architecture.
+pub fn assemble(arch: Arch, binary: &Path, directory: &Path) -> Result<[PathBuf; 3]> {
     let root = fresh(directory.join("staging"))?;
-    stage(binary, &root)?;
+    stage(arch, binary, &root)?;
 
-    let tarball = directory.join(format!("profilerd-{VERSION}-x86_64-linux.tar.gz"));
+    let tarball = directory.join(format!("profilerd-{VERSION}-{}-linux.tar.gz", arch.machine()));
     let mut tar = Command::new("tar");
     tar.args(["--sort=name", "--owner=root:0", "--group=root:0", "-czf"]).arg(&tarball);
     tar.arg(format!("--transform=s,^,profilerd-{VERSION}/,")).arg("-C").arg(&root).args(["etc", "usr"]).run()?;
 
-    let image = fresh(directory.join("image"))?;
-    copy_with_libraries(&root.join("usr/bin/profilerd"), &image)?;
+    let image = directory.join("image");
+    copy_with_libraries(arch, &root.join("usr/bin/profilerd"), &fresh(image.join(arch.to_string()))?)?;
 
-    let deb = directory.join(format!("profilerd_{VERSION}_amd64.deb"));
-    debian_package(&root, &deb)?;
+    let deb = directory.join(format!("profilerd_{VERSION}_{arch}.deb"));
+    debian_package(arch, &root, &deb)?;
     fs::remove_dir_all(root)?;
     Ok([deb, tarball, image])
 }
 
 /// Lays out the files that are installed.
-fn stage(binary: &Path, root: &Path) -> Result<()> {
+fn stage(arch: Arch, binary: &Path, root: &Path) -> Result<()> {
     let installed = root.join("usr/bin/profilerd");
     write(&installed, fs::read(binary)?, 0o755)?;
     // The symbol table stays, so that profilerd can name its own frames.
-    Command::new("strip").arg("--strip-debug").arg(&installed).run()?;
+    arch.tool("strip").arg("--strip-debug").arg(&installed).run()?;
     for (source, place) in FILES {
         write(&root.join(place), fs::read(shell::workspace().join(source))?, 0o644)?;
     }
@@ -70,19 +81,20 @@ fn stage(binary: &Path, root: &Path) -> Result<()> {
         }
     }
     for (name, place) in COMPLETIONS {
-        write(&root.join(place), Command::new(binary).args(["completions", name]).read()? + "\n", 0o644)?;
+        write(&root.join(place), debian::command(arch, binary)?.args(["completions", name]).read()? + "\n", 0o644)?;
     }
     let manual = fresh(root.join("usr/share/man/man1"))?;
-    Command::new(binary).arg("man").arg(&manual).run()?;
+    debian::command(arch, binary)?.arg("man").arg(&manual).run()?;
     Command::new("gzip").arg("-9nr").arg(&manual).run()?;
     open_to_all(root)
 }
 
-fn debian_package(root: &Path, deb: &Path) -> Result<()> {
+fn debian_package(arch: Arch, root: &Path, deb: &Path) -> Result<()> {
     let templates = shell::workspace().join("deploy/debian");
     let size = Command::new("du").args(["-sk", "--apparent-size"]).arg(root).read()?;
     let control = fs::read_to_string(templates.join("control"))?
         .replace("@VERSION@", VERSION)
+        .replace("@ARCH@", &arch.to_string())
         .replace("@KIBIBYTES@", size.split_whitespace().next().unwrap_or_default())
         .replace("@GLIBC@", &newest_glibc(&root.join("usr/bin/profilerd"))?);
     let sums = Command::new("sh").args(["-c", "find usr -type f -exec md5sum {} +"]).current_dir(root).read()?;
@@ -104,13 +116,24 @@ fn newest_glibc(binary: &Path) -> Result<String> {
 }
 
 /// Makes `root` a file system in which `/usr/bin/profilerd` runs.
-pub fn copy_with_libraries(binary: &Path, root: &Path) -> Result<()> {
+pub fn copy_with_libraries(arch: Arch, binary: &Path, root: &Path) -> Result<()> {
     write(&root.join("usr/bin/profilerd"), fs::read(binary)?, 0o755)?;
-    let libraries = Command::new("ldd").arg(binary).read()?;
+    let (system, libraries) = (debian::base_system(arch)?, libraries(arch, binary)?);
     for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
-        write(&root.join(library), fs::read(Path::new("/").join(library))?, 0o755)?;
+        write(&root.join(library), fs::read(system.join(library))?, 0o755)?;
     }
     open_to_all(root)
+}
+
+/// Text that has the paths of the loader and the libraries that `binary` needs.
+fn libraries(arch: Arch, binary: &Path) -> Result<String> {
+    if arch.is_host() {
+        return Command::new("ldd").arg(binary).read();
+    }
+    // A cross build links only libgcc and glibc, and those need no library that it does not name itself.
+    let list = r#"readelf --wide --dynamic --segments "$0" |
+        sed -n "s,.*interpreter: \(.*\)],\1,p; s,.*Shared library: .\(.*\)],/lib/$1-linux-gnu/\1,p""#;
+    Command::new("sh").args(["-c", list]).arg(binary).arg(arch.machine()).env("LC_ALL", "C").read()
 }
 
 /// Undoes the builder's umask.
@@ -118,24 +141,7 @@ fn open_to_all(root: &Path) -> Result<()> {
     Command::new("chmod").args(["-R", "u+rwX,go+rX,go-w"]).arg(root).run()
 }
 
-/// Writes a file, and the directories above it.
-pub fn write(path: &Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))
-        .and_then(|()| fs::write(path, contents))
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Makes `directory` exist and be empty.
-pub fn fresh(directory: PathBuf) -> Result<PathBuf> {
-    if directory.exists() {
-        fs::remove_dir_all(&directory)?;
-    }
-    fs::create_dir_all(&directory)?;
-    Ok(directory)
-}
-
 /// Where the live tests look for packages of the binary under test.
-pub fn test_packages_dir() -> PathBuf {
-    shell::target_dir().join("tmp/packages")
+pub fn test_packages_dir(arch: Arch) -> PathBuf {
+    arch.target_dir().join("tmp/packages")
 }

@@ -2,7 +2,8 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::os::unix::fs::MetadataExt;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -62,16 +63,33 @@ pub fn cargo(arguments: &[&str]) -> Command {
 
 /// Runs a cargo command that builds, and returns the path of the program that it made for the target `name`.
 pub fn build_program(arguments: &[&str], name: &str) -> Result<PathBuf> {
-    let messages = cargo(arguments).args(["--locked", "--message-format=json-render-diagnostics"]).read()?;
+    program_of(&mut cargo(arguments), name)
+}
+
+/// The same, for a command that is already set up.
+pub fn program_of(cargo: &mut Command, name: &str) -> Result<PathBuf> {
+    let messages = cargo.args(["--locked", "--message-format=json-render-diagnostics"]).read()?;
     let mut artifacts = messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
     let path =
         artifacts.find_map(|it| Some(it["executable"].as_str().filter(|_| it["target"]["name"] == name)?.into()));
     path.with_context(|| format!("cargo built no program called {name}"))
 }
 
-/// Builds the optimised `profilerd`.
-pub fn build_release() -> Result<PathBuf> {
-    build_program(&["build", "--release"], "profilerd")
+/// Writes a file, and the directories above it.
+pub fn write(path: &Path, contents: impl AsRef<[u8]>, mode: u32) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, contents))
+        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Makes `directory` exist and be empty.
+pub fn fresh(directory: PathBuf) -> Result<PathBuf> {
+    if directory.exists() {
+        fs::remove_dir_all(&directory)?;
+    }
+    fs::create_dir_all(&directory)?;
+    Ok(directory)
 }
 
 pub fn is_root() -> bool {

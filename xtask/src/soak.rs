@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::arch::Arch;
 use crate::shell::{self, Checked, step};
 use crate::test;
 
@@ -14,7 +15,7 @@ pub struct Options {
 
 pub fn soak(options: &Options) -> Result<()> {
     step("Installing packages", || test::install(false))?;
-    let profilerd = shell::build_release()?;
+    let profilerd = Arch::HOST.build_release()?;
     let live = shell::build_program(&["test", "--no-run"], "live")?;
     step("Faults and budgets", || {
         let selection = ["--include-ignored", "--skip", "soak::", "endurance::", "symbolizer::", "stacks::load::"];

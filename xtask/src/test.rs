@@ -2,10 +2,13 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::panic::resume_unwind;
 use std::process::Command;
+use std::thread::{self, ScopedJoinHandle};
 
 use anyhow::Result;
 
+use crate::arch::Arch;
 use crate::shell::{self, Checked, cargo, step};
 use crate::{ebpf, layers, package, tools, vm, web};
 
@@ -24,11 +27,13 @@ const PACKAGES: &[&str] = &[
     "flake8",
     "g++",
     "gcc",
+    "gcc-aarch64-linux-gnu",
     "gdb",
     "golang-go",
     "iproute2",
     "libc6-dbg",
     "libc6-dev",
+    "libc6-dev-arm64-cross",
     "libfcgi-bin",
     "libperl-critic-perl",
     "libperl-dev",
@@ -49,7 +54,9 @@ const PACKAGES: &[&str] = &[
     "prometheus",
     "python3",
     "python3-greenlet",
+    "qemu-system-arm",
     "qemu-system-x86",
+    "qemu-user-static",
     "redis-server",
     "redis-tools",
     "rubocop",
@@ -134,12 +141,21 @@ pub struct Options {
 }
 
 pub fn test(options: &Options) -> Result<()> {
-    step("Installing packages", || install(options.full))?;
-    step("Installing the web page's checkers", web::install)?;
+    // Installing leaves a core free, so the cross build runs meanwhile.
+    let cross_build = options.filters.is_empty().then(cross_build).transpose()?;
+    let cross_built = thread::scope(|scope| {
+        let build = cross_build.map(|mut cargo| scope.spawn(move || shell::program_of(&mut cargo, "profilerd")));
+        step("Installing packages", || install(options.full))?;
+        step("Installing the web page's checkers", web::install)?;
+        let finish = |build: ScopedJoinHandle<_>| build.join().unwrap_or_else(|panic| resume_unwind(panic));
+        step("The rest of the cross build", || build.map(finish).transpose())
+    })?;
     if options.filters.is_empty() {
         step("Lints", lint)?;
         if options.full {
             step("Lints of the OTLP receiver", vet_otlp_receiver)?;
+            let mut clippy = Arch::OTHER.cargo(&["clippy", "--locked", "--all-targets"])?;
+            step("Lints of the other architecture's tests", || clippy.args(["--", "--deny", "warnings"]).run())?;
         }
         step("Lints of the web page", web::lint)?;
         step("The eBPF programs", || ebpf::clippy().and_then(|()| ebpf::build(true)))?;
@@ -153,10 +169,11 @@ pub fn test(options: &Options) -> Result<()> {
     let live = step("Building the tests", || shell::build_program(&["test", "--no-run"], "live"))?;
     step("Unit tests", || cargo(&["test", "--locked", "--lib", "--"]).args(&selection).run())?;
     let binary = shell::build_program(&["test", "--no-run"], "profilerd")?;
-    step("Packaging", || package::assemble(&binary, &package::test_packages_dir()))?;
+    step("Packaging", || package::assemble(Arch::HOST, &binary, &package::test_packages_dir(Arch::HOST)))?;
     step("Live tests", || with_our_environment_as_root(live.into()).args(&selection).run())?;
-    if options.filters.is_empty() {
-        step("The oldest tested kernel", || vm::smoke_oldest(&binary))?;
+    if let Some(cross_built) = cross_built {
+        step("The oldest tested kernel", || vm::smoke_oldest(Arch::HOST, &binary))?;
+        step(&format!("The same on {}", Arch::OTHER), || vm::smoke_oldest(Arch::OTHER, &cross_built))?;
     }
     Ok(())
 }
@@ -194,6 +211,14 @@ fn lint() -> Result<()> {
     let scripts =
         "grep -rlIZ '^#!/bin/.*sh$' .ci deploy profiler-daemon/fuzz profiler-daemon/tests xtask | xargs -0 shellcheck";
     Command::new("sh").args(["-c", scripts]).current_dir(shell::workspace()).run()
+}
+
+/// The build of the daemon for the other architecture. clippy stands in for rustc, as it does in `cargo clippy`, so that
+/// its lints cost no second pass over the dependencies.
+fn cross_build() -> Result<Command> {
+    let mut build = Arch::OTHER.cargo(&["build", "--quiet", "--bin", "profilerd"])?;
+    build.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
+    Ok(build)
 }
 
 /// Vetting it compiles the collector's packages, which takes minutes.

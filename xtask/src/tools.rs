@@ -28,9 +28,13 @@ pub fn apt(packages: &[&str]) -> Result<()> {
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(missing).stdout(Stdio::null()).run()
 }
 
-/// One unreachable source fails the whole update, though the others may have all that is needed.
 pub fn apt_update() {
-    if let Err(error) = apt_get().arg("update").run() {
+    update_lists(&mut apt_get());
+}
+
+/// One unreachable source fails the whole update, though the others may have all that is needed.
+pub fn update_lists(apt_get: &mut Command) {
+    if let Err(error) = apt_get.arg("update").run() {
         eprintln!("{error}; going on with the lists that there are");
     }
 }

@@ -8,41 +8,62 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use super::paths;
-use crate::package::{VERSION, fresh, write};
-use crate::shell::{self, Checked, step};
+use crate::arch::Arch;
+use crate::debian::Apt;
+use crate::package::VERSION;
+use crate::shell::{self, Checked, fresh, step, write};
 use crate::tools;
 
-/// What the guest has besides Debian's essential packages.
-const PACKAGES: &str = "containerd,containernetworking-plugins,curl,dbus,gcc,iproute2,kmod,libc6-dev,openssl,passwd,\
-                        procps,python3,systemd";
+/// What every guest has besides Debian's essential packages.
+const PACKAGES: &str = "curl dbus gcc iproute2 kmod libc6-dev openssl passwd procps python3 systemd";
+/// The kubelet's test uses the host's own programs, so it can't run in a guest of another architecture.
+const FOR_KUBELET: &str = "containerd containernetworking-plugins";
+/// An arm64 guest stands in for a host, so it has the runtimes and the tools of the other live tests too.
+const FOR_ARM64: &str = "buildah dwz g++ gdb golang-go libc6-dbg libfcgi-bin libperl-dev libphp-embed libpython3.11-dev \
+    libssl-dev lld mawk mold musl-tools nodejs openjdk-17-jdk-headless perl php-cli php-dev php-fpm pkgconf python3-greenlet \
+    redis-server ruby ruby-dev runc xz-utils";
 
-/// The size that [`BOOTSTRAP`] gives the file system, and that `guest/boot-tests` skips.
+/// The size that [`MAKE_DISK`] gives the file system, and that `guest/mount-disk` skips.
 const FILE_SYSTEM_BYTES: u64 = 6 << 30;
 
-/// Runs as root. The guest's packages come from wherever this host gets Debian's.
+/// Fills `root` with packages from wherever this host gets Debian's.
 const BOOTSTRAP: &str = r#"
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' | head -n 1)
     apt-config dump | grep -i '^Acquire::.*Proxy' >apt.conf || true
+    mmdebstrap --quiet --variant=essential --include="$*" --aptopt=apt.conf bookworm root "$mirror"
+"#;
+
+/// Runs as root, around a script that fills `root`.
+const MAKE_DISK: &str = r#"
     rm -rf --one-file-system root
-    mmdebstrap --quiet --variant=essential --include="$0" --aptopt=apt.conf bookworm root "$mirror"
-    install boot-tests root/
-    mke2fs -q -F -t ext4 -d root partial 6G
-    rm -rf --one-file-system root
+    sh -ec "$0" sh "$@"
+    mke2fs -q -F -t ext4 -d root partial 6G >/dev/null
+    rm -rf --one-file-system root debs
     chown --reference=. partial
 "#;
 
 /// A disk with Debian 12 and systemd. It is made once.
-pub fn debian() -> Result<PathBuf> {
-    let init = paths::script("boot-tests")?;
-    let recipe = Sha256::new().chain_update(PACKAGES).chain_update(BOOTSTRAP).chain_update(&init).finalize();
-    let directory = paths::directory();
+pub fn debian(arch: Arch) -> Result<PathBuf> {
+    let lists = [(true, PACKAGES), (arch.is_host(), FOR_KUBELET), (arch == Arch::Arm64, FOR_ARM64)];
+    let packages: Vec<_> = lists.iter().filter(|(is_used, _)| *is_used).flat_map(|(_, list)| list.split(' ')).collect();
+    let fill = if arch.is_host() { BOOTSTRAP.into() } else { String::from_utf8(paths::script("unpack-debian")?)? };
+    let recipe = Sha256::digest([&packages.join(" "), &fill, MAKE_DISK].concat());
+    let directory = paths::directory(arch);
     let disk = directory.join(format!("debian-{:.8}.ext4", format!("{recipe:x}")));
-    if !disk.exists() {
-        write(&directory.join("boot-tests"), init, 0o755)?;
-        let mut bootstrap = shell::as_root("sh");
-        step("Installing Debian", || bootstrap.args(["-ec", BOOTSTRAP, PACKAGES]).current_dir(&directory).run())?;
-        fs::rename(directory.join("partial"), &disk)?;
+    if disk.exists() {
+        return Ok(disk);
     }
+    step("Installing Debian", || {
+        if arch.is_host() {
+            tools::apt(&["e2fsprogs", "mmdebstrap"])?;
+        } else {
+            tools::apt(&["e2fsprogs", "python3", "systemd"])?;
+            let (apt, debs) = (Apt::new(arch)?, fresh(directory.join("debs"))?);
+            apt.with_lists(|| apt.download_closure(&[&["?essential"], &packages[..]].concat(), &debs))?;
+        }
+        shell::as_root("sh").args(["-ec", MAKE_DISK, &fill]).args(&packages).current_dir(&directory).run()
+    })?;
+    fs::rename(directory.join("partial"), &disk)?;
     Ok(disk)
 }
 
@@ -54,8 +75,8 @@ pub fn set_payload(disk: &Path, archive: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Builds profilerd's image from `root`, and one with `spin` and busybox, as OCI archives in `directory`.
-pub fn container_images(root: &Path, directory: &Path) -> Result<[PathBuf; 2]> {
+/// Builds profilerd's image from `context`, and one with `spin` and busybox, as OCI archives in `directory`.
+pub fn container_images(context: &Path, directory: &Path) -> Result<[PathBuf; 2]> {
     tools::apt(&["buildah", "busybox-static"])?;
     let workload = fresh(directory.join("workload"))?;
     write(&workload.join("busybox"), fs::read("/bin/busybox")?, 0o755)?;
@@ -69,13 +90,13 @@ pub fn container_images(root: &Path, directory: &Path) -> Result<[PathBuf; 2]> {
     let build = |name: &str, recipe: PathBuf, context: &Path| -> Result<PathBuf> {
         let archive = directory.join(format!("{name}.oci.tar"));
         let mut buildah = shell::as_root("buildah");
-        buildah.args(["--storage-driver=vfs", "--root"]).arg(paths::directory().join("containers"));
+        buildah.args(["--storage-driver=vfs", "--root"]).arg(paths::directory(Arch::HOST).join("containers"));
         buildah.args(["build", "--quiet", "--file"]).arg(recipe).arg("--tag");
         buildah.arg(format!("oci-archive:{}:localhost/{name}:{VERSION}", archive.display())).arg(context).read()?;
         Ok(archive)
     };
     Ok([
-        build("profilerd", shell::workspace().join("deploy/Containerfile"), root)?,
+        build("profilerd", shell::workspace().join("deploy/Containerfile"), context)?,
         build("workload", workload.join("Containerfile"), &workload)?,
     ])
 }

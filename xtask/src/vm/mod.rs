@@ -1,26 +1,27 @@
 //! `cargo xtask vm`: tests on Debian's own kernels, in QEMU guests that have no network.
 
 mod disk;
+mod initramfs;
 mod kernel;
 mod paths;
 mod qemu;
+mod smoke;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
+use self::initramfs::Initramfs;
 use self::kernel::Kernel;
 use self::paths::{directory, script};
 use self::qemu::{Accelerator, Guest};
-use crate::package::{self, copy_with_libraries, fresh, write};
-use crate::shell::{self, Checked, step};
-use crate::tools;
+use crate::arch::Arch;
+use crate::shell::{self, Checked, fresh, step, write};
+use crate::{debian, package, tools};
 
-/// The series that Debian 12 ships, oldest first.
-const SERIES: [&str; 2] = ["6.1", "6.12"];
 /// The live tests that depend most on the kernel, need no more than gcc and Python, and suit an emulated CPU.
 const DEFAULT_TESTS: &[&str] = &[
     "capabilities::",
@@ -37,13 +38,32 @@ const DEFAULT_TESTS: &[&str] = &[
     "waits::history::deadlocks",
     "waits::oom::",
 ];
+/// What an arm64 guest runs besides: the hard frames, and a known chain in each runtime.
+const ARM64_TESTS: &[&str] = &[
+    "hosts::uprobes::replaced",
+    "java::stacks::every_kind_of_frame",
+    "names::a_stripped_go_program",
+    "names::code_without_symbols",
+    "node::stacks::every_kind_of_frame",
+    "perl::frames_stand_among",
+    "php::frames_stand_among",
+    "ruby::frames_stand_among",
+    "stacks::aarch64::",
+    "stacks::frames::a_32_bit",
+    "stacks::frames::a_missing_odd",
+    "stacks::frames::dead_frames",
+    "stacks::frames::nested_signal",
+];
 /// It brings up a whole cluster, so it runs only when a filter names it.
 const KUBELET_TEST: &str = "kubelet";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Boot only this series of kernels
-    #[arg(long, value_parser = SERIES)]
+    /// The guest's architecture. One that is not the host's is cross-compiled and emulated
+    #[arg(long, default_value_t = Arch::HOST)]
+    arch: Arch,
+    /// Boot only this kernel: 6.1 or 6.12, or on arm64 6.12-16k, which has pages of 16 KiB
+    #[arg(long)]
     kernel: Option<String>,
     /// Only load the eBPF programs and take one profile, in a small guest, as `cargo xtask test` does
     #[arg(long)]
@@ -62,14 +82,19 @@ pub struct Options {
 }
 
 pub fn vm(options: &Options) -> Result<()> {
-    let live = shell::build_program(&["test", "--no-run", "--test", "live"], "live")?;
-    let binary = shell::build_program(&["test", "--no-run", "--test", "live"], "profilerd")?;
-    let series = SERIES.into_iter().filter(|series| options.kernel.as_deref().is_none_or(|only| only == *series));
+    let (arch, all) = (options.arch, kernel::names(options.arch));
+    let names: Vec<_> = all.iter().filter(|name| options.kernel.as_ref().is_none_or(|only| only == *name)).collect();
+    ensure!(!names.is_empty(), "the kernels for {arch} are {}", all.join(", "));
+    let build = |name| shell::program_of(&mut arch.cargo(&["test", "--no-run", "--test", "live"])?, name);
+    let (live, binary) = (build("live")?, build("profilerd")?);
     let mut failed = Vec::new();
-    for series in series {
-        let result = step(&format!("Linux {series}"), || match options.smoke {
-            true => smoke(series, options.binary.as_ref().unwrap_or(&binary), options.accel),
-            false => live_tests(series, &binary, &live, options),
+    for name in names {
+        let result = step(&format!("Linux {name} on {arch}"), || {
+            let kernel = Kernel::fetch(arch, name)?;
+            match options.smoke {
+                true => smoke::run(&kernel, options.binary.as_ref().unwrap_or(&binary), options.accel),
+                false => live_tests(&kernel, &binary, &live, options),
+            }
         });
         failed.extend(result.err().map(|error| format!("{error:#}")));
     }
@@ -80,48 +105,31 @@ pub fn vm(options: &Options) -> Result<()> {
 }
 
 /// The check that CI makes: the oldest tested kernel accepts every program.
-pub fn smoke_oldest(binary: &Path) -> Result<()> {
-    smoke(SERIES[0], binary, Some(Accelerator::Tcg))
+pub fn smoke_oldest(arch: Arch, binary: &Path) -> Result<()> {
+    smoke::run(&Kernel::fetch(arch, kernel::names(arch)[0])?, binary, Some(Accelerator::Tcg))
 }
 
-fn smoke(series: &str, binary: &Path, accelerator: Option<Accelerator>) -> Result<()> {
-    tools::apt(&["busybox-static", "cpio", "qemu-system-x86"])?;
-    let kernel = Kernel::fetch(series)?;
-    let root = fresh(directory().join("initramfs"))?;
-    copy_with_libraries(binary, &root)?;
-    write(&root.join("bin/busybox"), fs::read("/bin/busybox")?, 0o755)?;
-    write(&root.join("init"), script("smoke")?, 0o755)?;
-    let mut compile = Command::new("gcc");
-    compile.args(["-O2", "-fomit-frame-pointer", "-o"]).arg(root.join("bin/spin"));
-    compile.arg(shell::workspace().join("profiler-daemon/tests/programs/spin.c")).run()?;
-    let pack = "find . | cpio --quiet --create --format=newc --owner=0:0 >../initramfs.cpio";
-    Command::new("sh").args(["-c", pack]).current_dir(&root).run()?;
-
-    let mut guest = Guest::new(&kernel, accelerator, 1024, "");
-    guest.qemu.arg("-initrd").arg(directory().join("initramfs.cpio"));
-    guest.run(Duration::from_secs(600))
-}
-
-fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Result<()> {
-    tools::apt(&["e2fsprogs", "mmdebstrap", "qemu-system-x86"])?;
-    let kernel = Kernel::fetch(series)?;
-    let root = disk::debian()?;
+fn live_tests(kernel: &Kernel, built: &Path, live: &Path, options: &Options) -> Result<()> {
+    let arch = kernel.arch;
+    let root = disk::debian(arch)?;
     let binary = options.binary.as_deref().unwrap_or(built);
 
     // The tests know these by the paths that they had when they were compiled, so they keep them in the guest.
-    let packed = package::test_packages_dir();
-    let [deb, tarball, image] = package::assemble(binary, &packed)?;
+    let packed = package::test_packages_dir(arch);
+    let [deb, tarball, image] = package::assemble(arch, binary, &packed)?;
     let sources = ["deploy", "docs", "profiler-daemon/tests"].map(|name| shell::workspace().join(name));
-    let mut files = [&[live.into(), deb, tarball][..], &sources].concat();
+    let mut files = [&[live.into(), deb, tarball, image.clone()][..], &sources].concat();
     let mut filters: Vec<&str> = options.filters.iter().map(String::as_str).collect();
     if filters.is_empty() {
         filters.extend(DEFAULT_TESTS);
+        filters.extend(if arch == Arch::Arm64 { ARM64_TESTS } else { &[] });
     }
-    let names = Command::new(live).arg("--list").read()?;
+    let names = debian::command(arch, live)?.arg("--list").read()?;
     if let Some(stale) = filters.iter().find(|filter| !names.contains(**filter)) {
         bail!("no live test has `{stale}` in its name");
     }
     if filters.iter().any(|filter| filter.contains(KUBELET_TEST)) {
+        ensure!(arch.is_host(), "the kubelet's test needs a guest of the host's architecture");
         let programs = tools::conda(tools::KUBERNETES.0, tools::KUBERNETES.1)?.join("bin");
         let used = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet"];
         files.extend(used.map(|name| programs.join(name)));
@@ -130,7 +138,7 @@ fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Res
         filters.extend(["--skip", KUBELET_TEST]);
     }
 
-    let extra = fresh(directory().join("extra"))?;
+    let extra = fresh(directory(arch).join("extra"))?;
     write(&extra.join("etc/systemd/system/tests.service"), script("tests.service")?, 0o644)?;
     // The checkout may be under /tmp, which would be emptied at boot.
     write(&extra.join("etc/tmpfiles.d/tmp.conf"), "", 0o644)?;
@@ -138,16 +146,18 @@ fn live_tests(series: &str, built: &Path, live: &Path, options: &Options) -> Res
     write(&extra.join("run-tests"), script("run-tests")?, 0o755)?;
     let command = [&[&*live.to_string_lossy()][..], &filters].concat().join("\n");
     write(&extra.join("test-command"), command, 0o644)?;
-    kernel.install_modules(&extra)?;
-    let payload = directory().join("payload.tar");
+    let payload = directory(arch).join("payload.tar");
     let mut tar = Command::new("tar");
     tar.args(["--owner=root:0", "--group=root:0", "--transform=s,^/,,", "-cPf"]).arg(&payload).args(files);
     tar.arg("-C").arg(&extra).arg(".").run()?;
 
-    let boot = "root=/dev/nvme0n1 rootwait rw init=/boot-tests systemd.unit=tests.service systemd.show_status=error";
+    tools::apt(&["kmod", "xz-utils"])?;
+    let initramfs = Initramfs::new(arch, "mount-disk")?;
+    kernel.copy_modules(&fresh(initramfs.root.join("modules"))?)?;
+    let boot = "systemd.unit=tests.service systemd.show_status=error";
     let boot = format!("{boot} systemd.unified_cgroup_hierarchy={}", u8::from(!options.cgroup_v1));
-    let mut guest = Guest::new(&kernel, options.accel, 4096, &boot);
+    let mut guest = Guest::new(kernel, &initramfs.pack()?, options.accel, 4096, &boot)?;
     disk::set_payload(&root, &payload)?;
     guest.attach_disk(&root);
-    guest.run(Duration::from_secs(3600))
+    guest.run(Duration::from_secs(3 * 3600))
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::arch::Arch;
 use crate::shell;
 
-pub fn directory() -> PathBuf {
-    shell::target_dir().join("vm")
+pub fn directory(arch: Arch) -> PathBuf {
+    arch.target_dir().join("vm")
 }
 
 pub fn script(name: &str) -> Result<Vec<u8>> {

@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::kernel::Kernel;
+use crate::arch::Arch;
+use crate::tools;
 
 /// A guest's script ends by printing this and its exit status.
 const VERDICT: &str = "guest exit status: ";
@@ -20,18 +22,37 @@ pub enum Accelerator {
 }
 
 pub struct Guest {
-    pub qemu: Command,
+    qemu: Command,
 }
 
 impl Guest {
+    pub fn new(
+        kernel: &Kernel,
+        initramfs: &Path,
+        accelerator: Option<Accelerator>,
+        mebibytes: u32,
+        boot_arguments: &str,
+    ) -> Result<Self> {
+        tools::apt(&[if kernel.arch == Arch::Arm64 { "qemu-system-arm" } else { "qemu-system-x86" }])?;
+        let accelerator = accelerator.unwrap_or_else(|| choose_accelerator(kernel));
+        let mut guest = Self::without_files(kernel, accelerator, mebibytes, boot_arguments);
+        guest.qemu.arg("-initrd").arg(initramfs);
+        Ok(guest)
+    }
+
     /// Two CPUs, so that one can be unplugged, each in a NUMA node of its own, and no network.
-    pub fn new(kernel: &Kernel, accelerator: Option<Accelerator>, mebibytes: u32, boot_arguments: &str) -> Self {
-        let mut qemu = Command::new("qemu-system-x86_64");
-        qemu.args(match accelerator.unwrap_or_else(|| choose_accelerator(kernel)) {
-            Accelerator::Kvm => ["-accel", "kvm", "-cpu", "host"],
+    fn without_files(kernel: &Kernel, accelerator: Accelerator, mebibytes: u32, boot_arguments: &str) -> Self {
+        let (machine, emulated_cpu, console) = match kernel.arch {
             // Emulated AVX is slower than the SSE that programs fall back on. Few hosts have five levels of page
-            // tables to test with.
-            Accelerator::Tcg => ["-accel", "tcg", "-cpu", "Westmere,+la57"],
+            // tables to test with. On a busy host, the check of the emulated timer can fail and panic the kernel.
+            Arch::Amd64 => ("pc", "Westmere,+la57", "console=ttyS0 no_timer_check"),
+            // It has pointer authentication, BTI, SVE and AArch32. The architecture's own cipher is slow to emulate.
+            Arch::Arm64 => ("virt,gic-version=max", "max,pauth-impdef=on", "console=ttyAMA0"),
+        };
+        let mut qemu = Command::new(format!("qemu-system-{}", kernel.arch.machine()));
+        qemu.args(["-machine", machine]).args(match accelerator {
+            Accelerator::Kvm => ["-accel", "kvm", "-cpu", "host"],
+            Accelerator::Tcg => ["-accel", "tcg", "-cpu", emulated_cpu],
         });
         qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot"]);
         qemu.args(["-smp", "2,sockets=2", "-m", &format!("{mebibytes}M")]);
@@ -40,12 +61,11 @@ impl Guest {
             qemu.arg("-numa").arg(format!("node,nodeid={node},cpus={node},memdev=memory{node}"));
         }
         qemu.arg("-kernel").arg(&kernel.image).arg("-append");
-        // On a busy host, the check of the emulated timer can fail and panic the kernel.
-        qemu.arg(format!("console=ttyS0 quiet panic=-1 no_timer_check mitigations=off {boot_arguments}"));
+        qemu.arg(format!("{console} quiet panic=-1 mitigations=off {boot_arguments}"));
         Self { qemu }
     }
 
-    /// It becomes /dev/nvme0n1, which these kernels need no module for. Writes are thrown away.
+    /// It becomes /dev/nvme0n1. Writes are thrown away.
     pub fn attach_disk(&mut self, disk: &Path) {
         let file = disk.to_string_lossy().replace(',', ",,");
         self.qemu.arg("-drive").arg(format!("id=disk,file={file},format=raw,if=none,snapshot=on"));
@@ -79,7 +99,10 @@ impl Guest {
 
 /// Under some hypervisors /dev/kvm opens, but a guest crawls. With no root, a kernel that boots panics and resets.
 fn choose_accelerator(kernel: &Kernel) -> Accelerator {
-    let mut trial = Guest::new(kernel, Some(Accelerator::Kvm), 256, "").limited(Duration::from_secs(10));
+    if !kernel.arch.is_host() {
+        return Accelerator::Tcg;
+    }
+    let mut trial = Guest::without_files(kernel, Accelerator::Kvm, 256, "").limited(Duration::from_secs(10));
     if trial.output().is_ok_and(|output| String::from_utf8_lossy(&output.stdout).contains("Kernel panic")) {
         return Accelerator::Kvm;
     }
