@@ -17,7 +17,7 @@ FRAME void calls_briefly(void) { REPEAT(MS, for (long i = 0; i < 20000; i++) bri
 // Linked out of the reach of `bl`, so that each call passes through a veneer.
 FRAME __attribute__((section(".far"))) void far(void) { KEEP(); }
 // The padding puts the veneer in another page than the call. An emulator interrupts few jumps within a page.
-FRAME void calls_far(void) { REPEAT(MS, for (long i = 0; i < 20000; i++) far()); __asm__(".rept 1024; nop; .endr"); }
+FRAME void calls_far(void) { REPEAT(3 * MS, for (long i = 0; i < 20000; i++) far()); __asm__(".rept 1024; nop; .endr"); }
 
 FRAME void *on_tagged_stack(void *unused) { leaf(); KEEP(); return unused; }
 FRAME void start_tagged_thread(void) {

@@ -22,7 +22,7 @@ static const unsigned IS_ILLEGAL[] = {1};
 #define ODD_TABLE ".cfi_startproc; str x30, [sp, #-32]!; .cfi_escape 0x3e; bl leaf; ldr x30, [sp], #32; ret; .cfi_endproc"
 #define WRONG_TABLE ".cfi_startproc; str x30, [sp, #-16]!; stp xzr, xzr, [sp, #-16]!; .cfi_def_cfa_offset 16;" \
     ".cfi_offset x30, -8; bl leaf; add sp, sp, #16; ldr x30, [sp], #16; ret; .cfi_endproc"
-#define INSCRUTABLE "adr x9, 1f; stp xzr, x30, [sp, #-16]!; br x9; 1: bl leaf;" EXITS
+#define INSCRUTABLE "adr x9, 1f; stp xzr, x30, [sp, #-16]!;" HIDES_TARGET "br x9; 1: bl leaf;" EXITS
 #define RESERVES(hide) "stp x19, x30, [sp, #-16]!; sub sp, sp, #208; adr x19, 2f; adr x9, 1f;" hide \
     "br x9; 2: add sp, sp, #208; ldp x19, x30, [sp], #16; ret; 1: str x9, [sp, #-16]!; bl leaf; ldr x9, [sp], #16; br x19"
 #define HIDES_TARGET "rbit x9, x9; rbit x9, x9;"
