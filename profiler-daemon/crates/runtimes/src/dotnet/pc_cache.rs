@@ -34,7 +34,7 @@ pub struct PcInfo {
 }
 
 pub struct PcCache {
-    pc_cache: Cache<(u64, Position), Arc<PcInfo>>,
+    pcs: Cache<(u64, Position), Arc<PcInfo>>,
     /// Addresses in native code that were seen to follow a call.
     native_calls: Cache<u64, ()>,
     aged_at: u64,
@@ -43,7 +43,7 @@ pub struct PcCache {
 impl Default for PcCache {
     fn default() -> Self {
         let native_calls = Cache::new("dotnet-callers", MAX_NATIVE_CALLS);
-        Self { pc_cache: Cache::new("dotnet-pcs", MAX_PCS), native_calls, aged_at: 0 }
+        Self { pcs: Cache::new("dotnet-pcs", MAX_PCS), native_calls, aged_at: 0 }
     }
 }
 
@@ -70,7 +70,7 @@ impl PcCache {
 
     /// What is at `pc` if it has been met, and its code is still there.
     pub fn known(&mut self, reader: &mut Reader<'_>, pc: u64, position: Position) -> Option<Arc<PcInfo>> {
-        let info = self.pc_cache.get(&(pc, position))?;
+        let info = self.pcs.get(&(pc, position))?;
         info.function.as_ref().is_none_or(|(function, _)| reader.is_current(function)).then_some(info)
     }
 
@@ -83,7 +83,7 @@ impl PcCache {
         position: Position,
     ) -> Option<Arc<PcInfo>> {
         if reader.known.account.is_overdrawn() || reader.now.saturating_sub(self.aged_at) > AGE_NANOS {
-            self.pc_cache.age();
+            self.pcs.age();
             reader.known.age();
             self.aged_at = reader.now;
         }
@@ -109,7 +109,7 @@ impl PcCache {
         let _charge = reader.known.account.charge(PC_INFO_BYTES + usize::from(has_line) * LINE_BYTES);
         let info = Arc::new(PcInfo { function, frame, _charge });
         if is_kept {
-            self.pc_cache.insert((pc, position), info.clone());
+            self.pcs.insert((pc, position), info.clone());
         }
         Some(info)
     }

@@ -50,7 +50,7 @@ pub enum Code {
 pub struct Known {
     /// The sections that last, by their starts.
     areas: BTreeMap<u64, Arc<Area>>,
-    /// By their starts. PcCache keep them alive.
+    /// By their starts. The `PcCache` keeps them alive.
     functions: BTreeMap<u64, Weak<Function>>,
     watched: Vec<Arc<Function>>,
     /// The start of the last job that did so.
