@@ -41,10 +41,10 @@ const DEFAULT_TESTS: &[&str] = &[
 /// What an arm64 guest runs besides: the hard frames, and a known chain in each runtime.
 const ARM64_TESTS: &[&str] = &[
     "hosts::uprobes::replaced",
-    "java::stacks::every_kind_of_frame",
+    "java::stacks::short_calls",
     "names::a_stripped_go_program",
     "names::code_without_symbols",
-    "node::stacks::every_kind_of_frame",
+    "node::stacks::short_calls",
     "perl::frames_stand_among",
     "php::frames_stand_among",
     "ruby::frames_stand_among",
