@@ -82,11 +82,10 @@ fn a_return_address_in_the_link_register_is_used_once() {
 
 #[test]
 fn veneers_of_every_linker_unwind() {
-    let far = "-Wl,--section-start=.far=0x20000000";
-    for stacks in record_ways(
-        &[("bfd", vec!["-fuse-ld=bfd", far]), ("lld", vec!["-fuse-ld=lld", "-Wl,-z,separate-loadable-segments", far])],
-        "far",
-    ) {
+    let far = "-Wl,--section-start=.far=0x8400000";
+    // Left to itself, lld puts the other code right after it.
+    let near = "-Wl,-z,separate-loadable-segments,--section-start=.text=0x100000";
+    for stacks in record_ways(&[("bfd", vec!["-fuse-ld=bfd", far]), ("lld", vec!["-fuse-ld=lld", near, far])], "far") {
         assert_whole(&stacks, &["main", "calls_far", "far"]);
         let veneer = ["__far_veneer", "__AArch64ADRPThunk_far"].map(|name| stacks.with(name).0).concat();
         assert!(!veneer.is_empty(), "{stacks:?}");
