@@ -27,7 +27,7 @@ const PC_INFO_BYTES: usize = 160;
 pub struct Known {
     /// By address, and by whether that is a return address.
     pc_cache: Cache<(u64, bool), Arc<PcInfo>>,
-    /// By their starts. PcCache keep them alive.
+    /// By their starts. A `PcInfo` keeps its code alive.
     blobs: BTreeMap<u64, Weak<Blob>>,
     methods: Methods,
     new_blobs: Vec<Arc<Blob>>,

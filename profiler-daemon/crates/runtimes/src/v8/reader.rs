@@ -57,7 +57,7 @@ pub struct Known {
     pub wasm: Wasm,
     /// By address, and by whether that is a return address.
     pc_cache: Cache<(u64, bool), Arc<PcInfo>>,
-    /// By the start of their instructions. PcCache keep them alive.
+    /// By the start of their instructions. A `PcInfo` keeps its code alive.
     codes: BTreeMap<u64, Weak<Code>>,
     new_codes: Vec<Arc<Code>>,
     aged_at: u64,
