@@ -172,8 +172,7 @@ pub fn test(options: &Options) -> Result<()> {
     step("Packaging", || package::assemble(Arch::HOST, &binary, &package::test_packages_dir(Arch::HOST)))?;
     step("Live tests", || with_our_environment_as_root(live.into()).args(&selection).run())?;
     if let Some(cross_built) = cross_built {
-        step("The oldest tested kernel", || vm::smoke_oldest(Arch::HOST, &binary))?;
-        step(&format!("The same on {}", Arch::OTHER), || vm::smoke_oldest(Arch::OTHER, &cross_built))?;
+        step("The oldest tested kernel, on each architecture", || vm::smoke_oldest([&binary, &cross_built]))?;
     }
     Ok(())
 }

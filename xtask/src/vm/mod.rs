@@ -8,8 +8,10 @@ mod qemu;
 mod smoke;
 
 use std::fs;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -92,7 +94,8 @@ pub fn vm(options: &Options) -> Result<()> {
         let result = step(&format!("Linux {name} on {arch}"), || {
             let kernel = Kernel::fetch(arch, name)?;
             match options.smoke {
-                true => smoke::run(&kernel, options.binary.as_ref().unwrap_or(&binary), options.accel),
+                true => smoke::prepare(&kernel, options.binary.as_ref().unwrap_or(&binary), options.accel)?
+                    .run(smoke::LIMIT),
                 false => live_tests(&kernel, &binary, &live, options),
             }
         });
@@ -104,9 +107,16 @@ pub fn vm(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// The check that CI makes: the oldest tested kernel accepts every program.
-pub fn smoke_oldest(arch: Arch, binary: &Path) -> Result<()> {
-    smoke::run(&Kernel::fetch(arch, kernel::names(arch)[0])?, binary, Some(Accelerator::Tcg))
+/// The check that CI makes: the oldest tested kernel accepts every program. The guests of the host's architecture and of
+/// the other run side by side, since each keeps about one core busy.
+pub fn smoke_oldest([own, other]: [&Path; 2]) -> Result<()> {
+    let prepare =
+        |arch, binary| smoke::prepare(&Kernel::fetch(arch, kernel::names(arch)[0])?, binary, Some(Accelerator::Tcg));
+    let (own, other) = (prepare(Arch::HOST, own)?, prepare(Arch::OTHER, other)?);
+    thread::scope(|scope| {
+        let other = scope.spawn(move || other.run(smoke::LIMIT));
+        own.run(smoke::LIMIT).and(other.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }
 
 fn live_tests(kernel: &Kernel, built: &Path, live: &Path, options: &Options) -> Result<()> {

@@ -106,7 +106,7 @@ extern "C" fn ruby_frame(slot: u32) -> u32 {
     if code::ruby_identify(slot, iseq, ruby_local_entry(slot, environment), is_method.into()) == 0 {
         return walk.end(verdict::BAD_FRAME);
     }
-    let has_position = !is_c_method && !(is_compiled && frame == walk.state.first);
+    let has_position = !(is_c_method || is_compiled && frame == walk.state.first);
     walk.push(kind::CALL, walk.state.code.id, if has_position { position_of(pc) } else { NO_POSITION });
     if flags & FINISH != 0 && !is_c_method {
         walk.push_loop();
