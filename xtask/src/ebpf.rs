@@ -21,13 +21,22 @@ const LINKER_VERSION: &str = "0.10.3";
 
 /// Builds the objects. With `check`, it compares the results with the committed ones instead of replacing those.
 pub fn build(check: bool) -> Result<()> {
+    build_for(&ARCHITECTURES, check)
+}
+
+/// Compares only the host's object. The stamp still shows if the other is older than its sources.
+pub fn check_own() -> Result<()> {
+    build_for(&[env::consts::ARCH], true)
+}
+
+fn build_for(architectures: &[&str], check: bool) -> Result<()> {
     install_linker()?;
     let (rustc, linker) = (output("rustc", &["--version"])?, output("bpf-linker", &["--version"])?);
     let stamp = format!("{}\n{rustc}\n{linker}\n", digest::sources_line(workspace())?);
     let stamp_path = workspace().join(digest::STAMP);
     let committed = fs::read_to_string(&stamp_path)?;
     ensure!(!check || committed.lines().next() == stamp.lines().next(), "{PREBUILT} is stale: run `cargo xtask ebpf`");
-    for arch in ARCHITECTURES {
+    for arch in architectures {
         cargo("build", arch)?.run()?;
         let built = strip(&fs::read(target_dir().join(arch).join(TARGET).join("ebpf/profiler-ebpf"))?)?;
         let object = format!("{PREBUILT}/{arch}.bpf.o");

@@ -158,7 +158,8 @@ pub fn test(options: &Options) -> Result<()> {
             step("Lints of the other architecture's tests", || clippy.args(["--", "--deny", "warnings"]).run())?;
         }
         step("Lints of the web page", web::lint)?;
-        step("The eBPF programs", || ebpf::clippy().and_then(|()| ebpf::build(true)))?;
+        let compare = || if options.full { ebpf::build(true) } else { ebpf::check_own() };
+        step("The eBPF programs", || ebpf::clippy().and_then(|()| compare()))?;
     }
 
     let mut selection: Vec<&str> = options.filters.iter().map(String::as_str).collect();

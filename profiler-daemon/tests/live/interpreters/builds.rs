@@ -61,6 +61,7 @@ pub fn under_fpm(flags: &str, client: &str) -> String {
 }
 
 #[test]
+#[ignore = "is long"]
 fn fpm_lends_no_name_of_one_request_to_the_next() {
     let client = format!("for number in $(seq 500); do request {} $number; done", PHP.program("chains"));
     for flags in ["-d opcache.enable=0", OPCACHE] {

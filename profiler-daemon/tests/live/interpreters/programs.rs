@@ -21,6 +21,7 @@ fn check(language: &Language, script: &str, own: &str) {
 }
 
 #[test]
+#[ignore = "is long"]
 fn rubocop() {
     let script =
         "/usr/bin/ruby /usr/bin/rubocop --cache false /usr/lib/ruby/3.1.0/optparse.rb >report || test -s report";
@@ -40,12 +41,14 @@ fn the_forked_workers_of_puma() {
 }
 
 #[test]
+#[ignore = "is long"]
 fn php_codesniffer_under_fpm() {
     let client = format!("for _ in $(seq 12); do request {} '' >/dev/null; done", PHP.program("sniff"));
     check(&PHP, &under_fpm("", &client), "PHP_CodeSniffer\\");
 }
 
 #[test]
+#[ignore = "is long"]
 fn perlcritic() {
     let script =
         "/usr/bin/perl /usr/bin/perlcritic --brutal /usr/share/perl/5.36/Getopt/Long.pm >report || test -s report";

@@ -63,6 +63,7 @@ fn every_kind_of_frame_is_named_with_no_flag() {
 }
 
 #[test]
+#[ignore = "is long"]
 fn short_calls_have_their_callers_in_each_tier() {
     let (jdk, apart) = (Jdk::new(DEBIAN, "Calls"), "-XX:CompileCommand=dontinline,Calls*::*");
     let adapted = format!("-XX:TieredStopAtLevel=1 {apart} -XX:CompileCommand=exclude,Calls::second");

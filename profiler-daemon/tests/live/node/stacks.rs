@@ -79,6 +79,7 @@ fn functions_with_their_own_copy_of_the_interpreters_entry_are_named_with_no_per
 }
 
 #[test]
+#[ignore = "is long"]
 fn short_calls_have_their_callers_in_each_tier() {
     let tiers = ["--no-opt --no-sparkplug", "--no-opt --sparkplug", "--no-turbo-inlining", ""];
     let commands = tiers.map(|flags| format!("{HOST} {flags} {PROGRAMS}/node/calls.js"));
