@@ -39,8 +39,10 @@ impl<C: Code> Walker<'_, C> {
         let Some(start) = outer_part.min().filter(|_| self.trial_depth == 0) else { return Ok(false) };
         for candidate in self.return_addresses(start..sample.head.stack_top, MAX_CANDIDATES)? {
             let recurs = self.trace.frames.iter().any(|frame| frame.pc == candidate.registers.pc());
+            let sp = candidate.registers.sp() + self.saved_above_return(candidate.registers.pc()).unwrap_or(0);
             for frame_pointer in self.frame_pointers(candidate.registers.sp()) {
                 let mut candidate = candidate.clone();
+                candidate.registers.set_sp(sp);
                 candidate.registers.set(self.thread.arch.fp, frame_pointer);
                 self.place_by_own_record(&mut candidate)?;
                 if !self.try_out(candidate.clone())? {
@@ -55,6 +57,13 @@ impl<C: Code> Walker<'_, C> {
             }
         }
         Ok(false)
+    }
+
+    /// How much of its callee's frame lay above the return address `pc`, where the walk has met that. On x86-64 none does.
+    fn saved_above_return(&self, pc: u64) -> Option<u64> {
+        let frame = self.trace.frames.iter().find(|frame| frame.pc == pc && frame.position == Position::Return)?;
+        let slot = self.thread.return_slot(&self.thread.registers.only(pc, frame.sp))?;
+        frame.sp.checked_sub(slot)?.checked_sub(8)
     }
 
     /// Frames for the lowest return addresses in a part of the snapshot.
