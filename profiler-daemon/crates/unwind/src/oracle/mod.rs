@@ -11,5 +11,6 @@ mod random;
 mod stepper;
 mod subject;
 mod target;
+mod writer;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;

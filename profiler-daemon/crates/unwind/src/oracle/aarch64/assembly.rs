@@ -4,6 +4,7 @@
 
 use crate::oracle::platform::Assembly;
 use crate::oracle::random::Random;
+use crate::oracle::writer::Writer;
 
 pub const ASSEMBLY: Assembly = Assembly {
     prelude: "#ifdef __ARM_FEATURE_SVE
@@ -26,61 +27,30 @@ const PRESERVED: [&str; 11] = ["x19", "x20", "x21", "x22", "x23", "x24", "x25", 
 /// `mov x15, #0x7061`.
 const OPAQUE_MARKER: u32 = 0xd28e_0c2f;
 
-#[derive(Default)]
-struct Writer {
-    text: String,
-    /// The bytes on the stack.
-    depth: usize,
-    /// Whether the table counts from a register other than the stack pointer.
-    is_anchored: bool,
+fn start(name: &str, veneer: &str) -> Writer {
+    Writer::new(name, &format!("{veneer}; 9: "), 0)
 }
 
-impl Writer {
-    fn start(name: &str, veneer: &str) -> Self {
-        let mut out = Self::default();
-        out.line(&format!(".pushsection .text; .p2align 4; .globl {name}; .type {name}, @function"));
-        out.line(&format!("{name}: {veneer}; 9: .cfi_startproc"));
-        out
+/// Pushes one register or two.
+fn save(out: &mut Writer, registers: &[&str]) {
+    let mnemonic = if registers.len() == 1 { "str" } else { "stp" };
+    out.grow(&format!("{mnemonic} {}, [sp, #-16]!", registers.join(", ")), 16);
+    for (index, register) in registers.iter().enumerate() {
+        out.line(&format!(".cfi_offset {register}, -{}", out.depth - 8 * index));
     }
+}
 
-    fn end(mut self, name: &str) -> String {
-        self.line(&format!(".cfi_endproc; .size {name}, . - {name}; .popsection"));
-        format!("__asm__({});\n", self.text)
-    }
-
-    fn line(&mut self, line: &str) {
-        self.text += &format!("\"{line}\\n\"\n");
-    }
-
-    fn grow(&mut self, instruction: &str, bytes: isize) {
-        self.line(instruction);
-        self.depth = self.depth.strict_add_signed(bytes);
-        if !self.is_anchored {
-            self.line(&format!(".cfi_def_cfa_offset {}", self.depth));
-        }
-    }
-
-    /// Pushes one register or two.
-    fn save(&mut self, registers: &[&str]) {
-        let mnemonic = if registers.len() == 1 { "str" } else { "stp" };
-        self.grow(&format!("{mnemonic} {}, [sp, #-16]!", registers.join(", ")), 16);
-        for (index, register) in registers.iter().enumerate() {
-            self.line(&format!(".cfi_offset {register}, -{}", self.depth - 8 * index));
-        }
-    }
-
-    fn restore(&mut self, registers: &[&str]) {
-        let mnemonic = if registers.len() == 1 { "ldr" } else { "ldp" };
-        self.grow(&format!("{mnemonic} {}, [sp], #16", registers.join(", ")), -16);
-        registers.iter().for_each(|register| self.line(&format!(".cfi_restore {register}")));
-    }
+fn restore(out: &mut Writer, registers: &[&str]) {
+    let mnemonic = if registers.len() == 1 { "ldr" } else { "ldp" };
+    out.grow(&format!("{mnemonic} {}, [sp], #16", registers.join(", ")), -16);
+    registers.iter().for_each(|register| out.line(&format!(".cfi_restore {register}")));
 }
 
 fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
     // The two kinds of veneer that GNU ld makes.
     let near = "adrp x16, 9f; add x16, x16, :lo12:9f; br x16";
     let far = "ldr x16, 8f; 7: adr x17, 7b; add x16, x16, x17; br x16; 8: .xword 9f - 7b";
-    let mut out = Writer::start(name, random.pick(&["", "", near, far]));
+    let mut out = start(name, random.pick(&["", "", near, far]));
     // `paciasp` and `autiasp`, or the same with key B.
     let key = random.pick(&[None, Some(("", 25, 29)), Some((".cfi_b_key_frame;", 27, 31))]);
     key.inspect(|(augmentation, sign, _)| out.line(&format!("{augmentation} hint {sign}; .cfi_negate_ra_state")));
@@ -93,7 +63,7 @@ fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
     if holder.is_none() {
         saved.insert(random.below(saved.len() + 1), "x30");
     }
-    saved.chunks(2).for_each(|registers| out.save(registers));
+    saved.chunks(2).for_each(|registers| save(&mut out, registers));
     holder.inspect(|holder| out.line(&format!("mov {holder}, x30; .cfi_register x30, {holder}")));
     for register in &scratch {
         out.line(&random.pick(&["mov R, x0", "add R, sp, #64", "mov R, #0"]).replace('R', register));
@@ -123,22 +93,22 @@ fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
     }
 
     holder.inspect(|holder| out.line(&format!("mov x30, {holder}; .cfi_restore x30")));
-    saved.chunks(2).rev().for_each(|registers| out.restore(registers));
+    saved.chunks(2).rev().for_each(|registers| restore(&mut out, registers));
     key.inspect(|(.., authenticate)| out.line(&format!("hint {authenticate}; .cfi_negate_ra_state")));
     out.line(&if is_tail_call { format!("b {}", callees[1]) } else { "ret".into() });
     out.end(name)
 }
 
 fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
-    let (mut out, next, size) = (Writer::start(name, ""), random.pick(&PRESERVED), 16 * (1 + random.below(6)) as isize);
-    out.save(&[next, "x30"]);
+    let (mut out, next, size) = (start(name, ""), random.pick(&PRESERVED), 16 * (1 + random.below(6)) as isize);
+    save(&mut out, &[next, "x30"]);
     out.grow(&format!("sub sp, sp, #{size}"), size);
     out.line(&format!("adr {next}, 2f; str {next}, [sp, #8]; adr x9, 1f"));
     let is_opaque = random.below(4) == 3;
     out.line(if is_opaque { "mvn x9, x9; mvn x9, x9; br x9; udf #0" } else { "br x9; udf #0" });
     out.line("2: .cfi_remember_state");
     out.grow(&format!("add sp, sp, #{size}"), -size);
-    out.restore(&[next, "x30"]);
+    restore(&mut out, &[next, "x30"]);
     out.line(&format!("ret; .cfi_restore_state; 1: mov w9, #2; 3: subs w9, w9, #1; b.ne 3b; bl {callee}"));
     if is_opaque {
         out.line(&format!(".inst {OPAQUE_MARKER}"));
@@ -148,8 +118,8 @@ fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
 }
 
 fn switcher(random: &mut Random, name: &str) -> String {
-    let (mut out, anchor) = (Writer::start(name, ""), random.pick(&PRESERVED));
-    out.save(&[anchor, "x30"]);
+    let (mut out, anchor) = (start(name, ""), random.pick(&PRESERVED));
+    save(&mut out, &[anchor, "x30"]);
     out.line(&format!("mov {anchor}, sp; .cfi_def_cfa_register {anchor}"));
     if random.one_in(2) {
         out.line(&format!("mov sp, x2; blr x1; mov sp, {anchor}"));
@@ -159,16 +129,16 @@ fn switcher(random: &mut Random, name: &str) -> String {
         out.line(&format!("mov {anchor}, #0; blr x1; ldr x9, [sp]; mov sp, x9"));
     }
     out.line(".cfi_def_cfa sp, 16");
-    out.restore(&[anchor, "x30"]);
+    restore(&mut out, &[anchor, "x30"]);
     out.line("ret");
     out.end(name)
 }
 
 fn fiber_switch() -> String {
-    let (mut out, saved) = (Writer::start("switch_fiber", ""), [&PRESERVED[..], &["x30"]].concat());
-    saved.chunks(2).rev().for_each(|registers| out.save(registers));
+    let (mut out, saved) = (start("switch_fiber", ""), [&PRESERVED[..], &["x30"]].concat());
+    saved.chunks(2).rev().for_each(|registers| save(&mut out, registers));
     out.line("mov x9, sp; str x9, [x0]; mov sp, x1; .globl switched; switched:");
-    saved.chunks(2).for_each(|registers| out.restore(registers));
+    saved.chunks(2).for_each(|registers| restore(&mut out, registers));
     out.line("ret");
     out.end("switch_fiber")
 }

@@ -3,6 +3,7 @@
 
 use crate::oracle::platform::Assembly;
 use crate::oracle::random::Random;
+use crate::oracle::writer::Writer;
 
 pub const ASSEMBLY: Assembly = Assembly {
     prelude: "#define SCALABLE\n",
@@ -21,75 +22,44 @@ const PRESERVED: [&str; 6] = ["%rbp", "%rbx", "%r12", "%r13", "%r14", "%r15"];
 /// A `nop`.
 const OPAQUE_MARKER: [u8; 7] = [0x0f, 0x1f, 0x80, b'o', b'p', b'a', b'q'];
 
-#[derive(Default)]
-struct Writer {
-    text: String,
-    /// The bytes on the stack, the return address included.
-    depth: usize,
-    /// Whether the table counts from a register other than the stack pointer.
-    is_anchored: bool,
+fn start(name: &str) -> Writer {
+    Writer::new(name, "", 8)
 }
 
-impl Writer {
-    fn start(name: &str) -> Self {
-        let mut out = Self { depth: 8, ..Self::default() };
-        out.line(&format!(".pushsection .text; .p2align 4; .globl {name}; .type {name}, @function"));
-        out.line(&format!("{name}: .cfi_startproc"));
-        out
-    }
+fn save(out: &mut Writer, register: &str) {
+    out.grow(&format!("push {register}"), 8);
+    out.line(&format!(".cfi_rel_offset {register}, 0"));
+}
 
-    fn end(mut self, name: &str) -> String {
-        self.line(&format!(".cfi_endproc; .size {name}, . - {name}; .popsection"));
-        format!("__asm__({});\n", self.text)
-    }
+fn restore(out: &mut Writer, register: &str) {
+    out.grow(&format!("pop {register}"), -8);
+    out.line(&format!(".cfi_restore {register}"));
+}
 
-    fn save(&mut self, register: &str) {
-        self.grow(&format!("push {register}"), 8);
-        self.line(&format!(".cfi_rel_offset {register}, 0"));
-    }
+fn call(out: &mut Writer, callee: &str) {
+    call_then(out, callee, "");
+}
 
-    fn restore(&mut self, register: &str) {
-        self.grow(&format!("pop {register}"), -8);
-        self.line(&format!(".cfi_restore {register}"));
+/// `next` is what the call returns to.
+fn call_then(out: &mut Writer, callee: &str, next: &str) {
+    let is_misaligned = !out.depth.is_multiple_of(16);
+    if is_misaligned {
+        out.grow("push %rdi", 8);
     }
-
-    fn line(&mut self, line: &str) {
-        self.text += &format!("\"{line}\\n\"\n");
-    }
-
-    fn grow(&mut self, instruction: &str, bytes: isize) {
-        self.line(instruction);
-        self.depth = self.depth.strict_add_signed(bytes);
-        if !self.is_anchored {
-            self.line(&format!(".cfi_def_cfa_offset {}", self.depth));
-        }
-    }
-
-    fn call(&mut self, callee: &str) {
-        self.call_then(callee, "");
-    }
-
-    /// `next` is what the call returns to.
-    fn call_then(&mut self, callee: &str, next: &str) {
-        let is_misaligned = !self.depth.is_multiple_of(16);
-        if is_misaligned {
-            self.grow("push %rdi", 8);
-        }
-        self.line(&format!("call {callee}@PLT; {next}"));
-        self.line("mov %rax, %rdi");
-        if is_misaligned {
-            self.grow("pop %rcx", -8);
-        }
+    out.line(&format!("call {callee}@PLT; {next}"));
+    out.line("mov %rax, %rdi");
+    if is_misaligned {
+        out.grow("pop %rcx", -8);
     }
 }
 
 fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
-    let mut out = Writer::start(name);
+    let mut out = start(name);
     let mut saved = PRESERVED.to_vec();
     saved.rotate_left(random.below(PRESERVED.len()));
     saved.truncate(1 + random.below(PRESERVED.len()));
     for register in &saved {
-        out.save(register);
+        save(&mut out, register);
         out.line(&format!("{}, {register}", random.pick(&["mov %rdi", "lea 64(%rsp)", "mov $0"])));
     }
 
@@ -108,11 +78,11 @@ fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
     out.line("lea (%rdi,%rdi,2), %rdi");
     out.grow("pop %rcx", -8);
     out.line("dec %ecx; jnz 1b");
-    out.call(&callees[0]);
+    call(&mut out, &callees[0]);
     let is_tail_call = random.one_in(3);
     if !is_tail_call {
         out.line("test $1, %dil; jz 2f");
-        out.call(&callees[1]);
+        call(&mut out, &callees[1]);
         out.line("2:");
     }
     if out.is_anchored {
@@ -122,32 +92,32 @@ fn function(random: &mut Random, name: &str, callees: &[String; 2]) -> String {
         out.grow(&format!("add ${size}, %rsp"), -size);
     }
 
-    saved.iter().rev().for_each(|register| out.restore(register));
+    saved.iter().rev().for_each(|register| restore(&mut out, register));
     out.line(&if is_tail_call { format!("jmp {}@PLT", callees[1]) } else { "ret".into() });
     out.end(name)
 }
 
 fn threaded(random: &mut Random, name: &str, callee: &str) -> String {
-    let (mut out, next, size) = (Writer::start(name), random.pick(&PRESERVED), 8 * (2 + random.below(12)) as isize);
-    out.save(next);
+    let (mut out, next, size) = (start(name), random.pick(&PRESERVED), 8 * (2 + random.below(12)) as isize);
+    save(&mut out, next);
     out.grow(&format!("sub ${size}, %rsp"), size);
     out.line(&format!("lea 2f(%rip), {next}; mov {next}, 8(%rsp); lea 1f(%rip), %rax"));
     let is_opaque = random.below(4) == 3;
     out.line(if is_opaque { "not %rax; not %rax; jmp *%rax; ud2" } else { "jmp *%rax; ud2" });
     out.line("2: .cfi_remember_state");
     out.grow(&format!("add ${size}, %rsp"), -size);
-    out.restore(next);
+    restore(&mut out, next);
     out.line("ret; .cfi_restore_state; 1: mov $2, %ecx; 3: dec %ecx; jnz 3b");
     out.depth += size as usize + 8;
     let marker = OPAQUE_MARKER.map(|byte| byte.to_string()).join(", ");
-    out.call_then(callee, &if is_opaque { format!(".byte {marker}") } else { String::new() });
+    call_then(&mut out, callee, &if is_opaque { format!(".byte {marker}") } else { String::new() });
     out.line(&random.pick(&["jmp *NEXT", "jmp *8(%rsp)", "mov NEXT, %rcx; jmp *%rcx"]).replace("NEXT", next));
     out.end(name)
 }
 
 fn switcher(random: &mut Random, name: &str) -> String {
-    let (mut out, anchor) = (Writer::start(name), random.pick(&PRESERVED));
-    out.save(anchor);
+    let (mut out, anchor) = (start(name), random.pick(&PRESERVED));
+    save(&mut out, anchor);
     out.line(&format!("mov %rsp, {anchor}; .cfi_def_cfa_register {anchor}"));
     if random.one_in(2) {
         out.line(&format!("mov %rdx, %rsp; call *%rsi; mov {anchor}, %rsp"));
@@ -157,16 +127,16 @@ fn switcher(random: &mut Random, name: &str) -> String {
         out.line(&format!("mov $0, {anchor}; call *%rsi; mov (%rsp), %rsp"));
     }
     out.line(".cfi_def_cfa %rsp, 16");
-    out.restore(anchor);
+    restore(&mut out, anchor);
     out.line("ret");
     out.end(name)
 }
 
 fn fiber_switch() -> String {
-    let mut out = Writer::start("switch_fiber");
-    PRESERVED.iter().for_each(|register| out.save(register));
+    let mut out = start("switch_fiber");
+    PRESERVED.iter().for_each(|register| save(&mut out, register));
     out.line("mov %rsp, (%rdi); mov %rsi, %rsp; .globl switched; switched:");
-    PRESERVED.iter().rev().for_each(|register| out.restore(register));
+    PRESERVED.iter().rev().for_each(|register| restore(&mut out, register));
     out.line("ret");
     out.end("switch_fiber")
 }
