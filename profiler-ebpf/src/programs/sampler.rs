@@ -79,10 +79,18 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
     if !work.finish() {
         counters.lost += 1;
         if counters.lost & (counters.lost - 1) == 0 {
-            warn!(&ctx, "the ring is full: CPU {} has lost {} samples so far", cpu(), counters.lost);
+            warn_of_loss(counters.lost);
         }
     }
     counters.nanos += now() - began;
+    0
+}
+
+/// A log line is some 500 instructions. In a global function the verifier checks them once, not once for each path to them.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn warn_of_loss(lost: u64) -> u32 {
+    warn!((), "the ring is full: CPU {} has lost {} samples so far", cpu(), lost);
     0
 }
 

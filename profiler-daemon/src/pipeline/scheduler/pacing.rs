@@ -18,7 +18,8 @@ pub const FULL_BATCH: usize = 64;
 const FULL_BATCH_BYTES: usize = 1 << 20;
 /// New code that [has to be read again](Trace::is_provisional) must outlast this many times the age of its sample.
 const PROBATION_FACTOR: u64 = 4;
-pub const MAX_PROBATION_NANOS: u64 = 100_000_000;
+/// A process's first samples can be some tenths of a second old, while its runtime's files are read on a busy host.
+pub const MAX_PROBATION_NANOS: u64 = 1_000_000_000;
 
 struct Pace {
     /// Since when it has lost no frame.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{DEBIAN, failures, once_detected, script, start};
-use crate::support::{Daemon, Folded, Sandbox, Stack, wait_for, wait_until};
+use crate::support::{Daemon, Folded, Sandbox, Stack, arch, wait_for, wait_until};
 
 const UNDETECTED: &str = "[truncated: interpreter-undetected]";
 
@@ -55,7 +55,7 @@ pub fn check_shapes(python: &str) {
     });
     all.with("deep").assert_share(0.99, |stack| stack.frames[0] == "_start" && stack.has(&["<module>", "main"]));
     // After a fork, a page is unmapped for the instant in which the kernel copies it.
-    let unnamed = all.with("[python]").filter(|stack| !stack.has(&["exc_page_fault"]));
+    let unnamed = all.with("[python]").filter(|stack| !stack.has(&[arch::PAGE_FAULT]));
     assert_eq!(unnamed.samples(), 0, "{unnamed:?}");
 }
 

@@ -14,6 +14,8 @@ mod x86_64 {
     pub const SYSTEM_CALL: &str = "do_syscall_64";
     /// What the name of a system call's own function starts with.
     pub const SYSTEM_CALL_PREFIX: &str = "__x64_sys_";
+    /// The kernel's handler of page faults.
+    pub const PAGE_FAULT: &str = "exc_page_fault";
     pub const VDSO_CLOCK_GETTIME: &str = "__vdso_clock_gettime";
     /// Where a signal handler returns to, in a program with glibc.
     pub const SIGNAL_RETURN: &str = "__restore_rt";
@@ -31,6 +33,7 @@ mod aarch64 {
     pub const LOADER: &str = "/lib/ld-linux-aarch64.so.1";
     pub const SYSTEM_CALL: &str = "el0_svc";
     pub const SYSTEM_CALL_PREFIX: &str = "__arm64_sys_";
+    pub const PAGE_FAULT: &str = "do_mem_abort";
     pub const VDSO_CLOCK_GETTIME: &str = "__kernel_clock_gettime";
     pub const SIGNAL_RETURN: &str = "__kernel_rt_sigreturn";
     /// `_start` and the functions after it end in jumps.

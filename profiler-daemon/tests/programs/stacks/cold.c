@@ -1,6 +1,8 @@
 // Two threads that spin for ever, and never touch the pages of their outer frames again.
 #include "known.h"
+#include <linux/mempolicy.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 
 // What one page of page-table entries maps.
 #define HUGE_PAGE (PAGE / 8 * PAGE)
@@ -29,6 +31,8 @@ FRAME void *work(void *outer) { pthread_barrier_wait(&started); down(outer, 24);
 
 int main(int argc, char **argv) {
     treatment = argc > 1 ? argv[1] : "";
+    // Any policy stops NUMA balancing, which would also migrate the pages. A page can't be read until it has moved.
+    if (!strncmp(treatment, "hide", 4)) syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
     pthread_barrier_init(&started, NULL, 3);
     for (int i = 0; i < 2; i++) {
         char *stack = aligned_alloc(HUGE_PAGE, 2 * HUGE_PAGE);

@@ -1,14 +1,8 @@
 //! Reads the A64 instructions around an address in generated code.
 
-use gimli::{AArch64, Register};
+use gimli::Register;
 use profiler_unwind::Text;
-pub use profiler_unwind::aarch64::{Instruction, Transfer, decode_all};
-
-pub const FP: Register = AArch64::X29;
-pub const LR: Register = AArch64::X30;
-pub const SP: Register = AArch64::SP;
-/// The bytes that every instruction has.
-pub const LENGTH: u64 = 4;
+pub use profiler_unwind::aarch64::{FP, Instruction, LENGTH, LR, SP, Transfer, decode_all};
 
 /// Up to `count` instructions from `pc` on.
 pub fn from(text: &dyn Text, pc: u64, count: u64) -> Vec<Instruction> {

@@ -3,11 +3,11 @@
 use gimli::{Register, X86_64};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind};
 use profiler_model::Snapshot;
+pub use profiler_unwind::x86_64::FP;
 use profiler_unwind::{Registers, Text};
 
 use super::frame_state::{FrameState, Path, Step, search};
 
-pub const FP: Register = X86_64::RBP;
 /// A bytecode handler has its bytecode and its offset in these, and saves the offset only before a call.
 pub const BYTECODE: Register = X86_64::R12;
 pub const BYTECODE_OFFSET: Register = X86_64::R9;

@@ -37,11 +37,10 @@ use profiler_binary::Fde;
 use profiler_common::aarch64::{PAGE, PtRegs, RETURN_SLOT_SLACK, address_mask};
 use profiler_model::Sample;
 
-pub use self::abi::FP;
-use self::abi::{A64, CALLEE_SAVED, LR, PC, SP};
+use self::abi::{A64, CALLEE_SAVED, PC};
+pub use self::abi::{FP, LR, SP};
 pub use self::decode::decode_all;
-use self::instruction::LENGTH;
-pub use self::instruction::{Instruction, Transfer};
+pub use self::instruction::{Instruction, LENGTH, Transfer};
 use crate::arch::Arch;
 use crate::instructions::{Call, Instructions, Role, StackStep, Text};
 use crate::registers::Registers;
