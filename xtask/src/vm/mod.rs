@@ -70,7 +70,7 @@ pub struct Options {
     /// Only load the eBPF programs and take one profile, in a small guest, as `cargo xtask test` does
     #[arg(long)]
     smoke: bool,
-    /// Test this build of profilerd. A release build makes an emulated guest much quicker
+    /// Test this build of profilerd [default: a debug build, or a release build for another architecture's live tests]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
     /// Boot with cgroup v1. Some of the default tests need v2, so give filters. Debian's 6.12 has no memory controller there
@@ -88,15 +88,20 @@ pub fn vm(options: &Options) -> Result<()> {
     let names: Vec<_> = all.iter().filter(|name| options.kernel.as_ref().is_none_or(|only| only == *name)).collect();
     ensure!(!names.is_empty(), "the kernels for {arch} are {}", all.join(", "));
     let build = |name| shell::program_of(&mut arch.cargo(&["test", "--no-run", "--test", "live"])?, name);
-    let (live, binary) = (build("live")?, build("profilerd")?);
+    let (live, built) = (build("live")?, build("profilerd")?);
+    let binary = match &options.binary {
+        Some(path) => path.clone(),
+        // Emulated, a debug build falls behind its samples.
+        None if !arch.is_host() && !options.smoke => arch.build_release()?,
+        None => built.clone(),
+    };
     let mut failed = Vec::new();
     for name in names {
         let result = step(&format!("Linux {name} on {arch}"), || {
             let kernel = Kernel::fetch(arch, name)?;
             match options.smoke {
-                true => smoke::prepare(&kernel, options.binary.as_ref().unwrap_or(&binary), options.accel)?
-                    .run(smoke::LIMIT),
-                false => live_tests(&kernel, &binary, &live, options),
+                true => smoke::prepare(&kernel, &binary, options.accel)?.run(smoke::LIMIT),
+                false => live_tests(&kernel, &binary, &built, &live, options),
             }
         });
         failed.extend(result.err().map(|error| format!("{error:#}")));
@@ -119,10 +124,10 @@ pub fn smoke_oldest([own, other]: [&Path; 2]) -> Result<()> {
     })
 }
 
-fn live_tests(kernel: &Kernel, built: &Path, live: &Path, options: &Options) -> Result<()> {
+/// Runs `live` on `binary`, which takes the place of the one that was `built` with it.
+fn live_tests(kernel: &Kernel, binary: &Path, built: &Path, live: &Path, options: &Options) -> Result<()> {
     let arch = kernel.arch;
     let root = disk::debian(arch)?;
-    let binary = options.binary.as_deref().unwrap_or(built);
 
     // The tests know these by the paths that they had when they were compiled, so they keep them in the guest.
     let packed = package::test_packages_dir(arch);

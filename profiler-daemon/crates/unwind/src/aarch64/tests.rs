@@ -157,6 +157,20 @@ fn the_locals_above_a_frame_record_are_skipped_under_its_signed_return_address()
 }
 
 #[test]
+fn the_frames_below_an_outer_function_s_frame_record_are_not_skipped() {
+    // The page with the caller's frame is absent, and the frame pointer is still that of a function 32 KiB further up.
+    let mut program = program(&[(&[CALL, SPIN], Some(&[0x0e, 48, 0x9e, 6])), (&[RET], Some(&[]))]);
+    let trace = program.unwind(SECOND, &[], |sample, registers| {
+        sample.stack.push(STACK + 0x8000, bytemuck::cast_slice(&[0, IN_ROOT]));
+        sample.head.stack_top = STACK + 0x8010;
+        registers.set(LR, Some(FIRST + 4));
+        registers.set(FP, Some(STACK + 0x8000));
+    });
+    assert_eq!((addresses(&trace), trace.truncation), (vec![SECOND, FIRST + 4], Some(Truncation::AbsentPage)));
+    assert!(trace.skips.is_empty());
+}
+
+#[test]
 fn a_stack_switch_is_told_to_the_kernel_from_return_address_to_return_address() {
     // The switch's CFA is 32 above the word at its stack pointer, and its return address is 24 below that.
     let switch = [0x0f, 5, 0x8f, 0, 0x06, 0x23, 32, 0x9e, 3];

@@ -6,7 +6,7 @@ use super::walker::{Attempt, Cursor, Walker};
 use crate::code::Code;
 use crate::memory::Memory;
 use crate::rule::Rule;
-use crate::trace::HUGE_FRAME;
+use crate::trace::{HUGE_FRAME, Trace};
 
 /// So much is left at an end of the locals, where the next frame may have some words.
 const MARGIN: u64 = 64;
@@ -49,5 +49,15 @@ impl<C: Code> Walker<'_, C> {
         }
         .unwrap_or_default();
         self.trace.skips.push(Skip { start, end, guard_address, guard_value });
+    }
+
+    /// Drops the skips that hold what the walk has needed. Those are of rules that were tried and not taken, such as
+    /// that of a frame pointer which is an outer function's.
+    pub(crate) fn drop_false_skips(&mut self) {
+        let Trace { skips, frames, missing, .. } = &mut *self.trace;
+        skips.retain(|skip| {
+            !frames.iter().any(|frame| (skip.start..skip.end).contains(&frame.sp))
+                && missing.is_none_or(|missing| !(skip.start - MARGIN..skip.end).contains(&missing.address))
+        });
     }
 }

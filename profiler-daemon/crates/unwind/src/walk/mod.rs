@@ -52,6 +52,7 @@ pub fn walk(thread: &Thread<'_>, code: &mut impl Code, trace: &mut Trace) -> Res
     }
     walker.end_at_copied_root()?;
     walker.drop_unconfirmed_guesses()?;
+    walker.drop_false_skips();
     walker.examine_break()
 }
 
