@@ -99,6 +99,10 @@ pub(super) fn count_kernel(before: Counters, after: Counters) {
     let fresh = |count: fn(Counters) -> u64| count(after).saturating_sub(count(before));
     TAKEN.inc_by(fresh(|it| it.taken));
     count_lost(Loss::RingFull, fresh(|it| it.lost));
+    // The sampler does not log this itself. With aya-log's code in it, Linux 7's verifier takes three passes over it.
+    if after.lost.checked_ilog2() > before.lost.checked_ilog2() {
+        tracing::warn!("the ring is full: {} samples have been lost so far", after.lost);
+    }
     EBPF_SECONDS.inc_by(fresh(|it| it.nanos) as f64 / 1e9);
     CRASHES_LOST.inc_by(fresh(|it| it.crashes_lost));
     SWITCHES.inc_by(fresh(|it| it.switches));

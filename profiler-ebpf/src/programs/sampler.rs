@@ -7,7 +7,6 @@ use aya_ebpf::macros::{map, perf_event};
 use aya_ebpf::maps::Array;
 use aya_ebpf::programs::PerfEventContext;
 use aya_ebpf::programs::tracing::StackIdContext;
-use aya_log_ebpf::warn;
 use profiler_common::arch::PtRegs;
 use profiler_common::slot::SAMPLING;
 use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, flag, part};
@@ -15,7 +14,7 @@ use profiler_common::{Counters, MAX_FRAMES, MAX_SNAPSHOT, flag, part};
 use super::lifecycle::is_repeat;
 use super::select::selected_pid;
 use crate::arch;
-use crate::kernel::{TypedTask, cpu, current, field, is_idle, now};
+use crate::kernel::{TypedTask, current, field, is_idle, now};
 use crate::maps::{COUNTERS, STACKS_EVEN, STACKS_ODD, control, entry};
 use crate::memory::read_user;
 use crate::runtimes::send_interpreted;
@@ -78,19 +77,8 @@ fn on_tick(ctx: PerfEventContext) -> u32 {
     }
     if !work.finish() {
         counters.lost += 1;
-        if counters.lost & (counters.lost - 1) == 0 {
-            warn_of_loss(counters.lost);
-        }
     }
     counters.nanos += now() - began;
-    0
-}
-
-/// A log line is some 500 instructions. In a global function the verifier checks them once, not once for each path to them.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn warn_of_loss(lost: u64) -> u32 {
-    warn!((), "the ring is full: CPU {} has lost {} samples so far", cpu(), lost);
     0
 }
 

@@ -1,7 +1,7 @@
 //! Stacks that are deep, huge or in several places. Their first samples may be cut, until there is a snapshot hint.
 
 use super::{build, is_whole};
-use crate::support::{Sandbox, Stack};
+use crate::support::{Sandbox, Stack, in_guest};
 
 /// Checks a case of `frames.c`, and returns the bytes that a sample of it copies.
 fn hinted(arguments: &[&str], is_right: impl Fn(&Stack) -> bool) -> f64 {
@@ -18,8 +18,11 @@ fn downs(stack: &Stack) -> usize {
 fn a_frame_with_absent_pages_unwinds_from_the_first_sample() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "frames", &[]);
+    // Under emulation, one sample of hundreds of absent pages takes as long as ten periods.
+    let time = if in_guest() { "MS=2000" } else { "MS=200" };
     for function in ["big", "huge"] {
-        super::assert_whole(&sandbox.record(&[], &[&program, function]).stacks, &["main", function, "leaf"]);
+        let stacks = sandbox.record(&[], &["env", time, &program, function]).stacks;
+        super::assert_whole(&stacks, &["main", function, "leaf"]);
     }
 }
 

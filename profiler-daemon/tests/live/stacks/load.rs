@@ -41,7 +41,7 @@ fn every_sample_is_kept_or_counted_as_lost_when_the_daemon_is_stopped() {
     // The deep stacks gave way first.
     assert_whole(&stacks.of("shallow"), &["main", "outer", "leaf"]);
     assert!(stacks.of("frames").with("[truncated: budget]").samples() > 0);
-    assert!(daemon.process.stderr().contains("the ring is full"), "the eBPF program's own log line is missing");
+    assert!(daemon.process.stderr().contains("the ring is full"), "the loss is not in the log");
 }
 
 fn recorded_seconds(daemon: &Daemon) -> f64 {
