@@ -3,7 +3,8 @@ import time
 
 
 def warm_up() -> None:
-    while time.process_time() < 1:
+    end = time.process_time() + 1
+    while time.process_time() < end:
         pass
 
 
