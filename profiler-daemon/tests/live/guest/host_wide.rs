@@ -48,5 +48,8 @@ fn when_the_host_runs_out_of_memory_the_report_names_no_limit() {
         daemon.json("/api/v1/crashes?comm=hog")["crashes"][0]["id"].as_str().map(str::to_owned)
     });
     let text = daemon.get(&format!("/api/v1/crashes/{id}?format=text"));
-    assert!(text.contains("#0 fill at ") && text.contains("the host or a NUMA node was out of memory"), "{text}");
+    assert!(text.contains("the host or a NUMA node was out of memory"), "{text}");
+    // The victim may be in `malloc`.
+    let functions: Vec<_> = text.lines().filter_map(|line| line.strip_prefix('#')?.split(' ').nth(1)).collect();
+    assert!(functions.windows(2).any(|pair| pair == ["fill", "main"]), "{text}");
 }
