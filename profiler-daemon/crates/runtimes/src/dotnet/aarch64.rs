@@ -10,15 +10,15 @@
 //! With `E` there are no scopes: one epilogue ends the function, and its index takes the place of their number. The JIT, which
 //! also compiles ReadyToRun code, never packs a record into the function's entry.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use gimli::{AArch64, Register};
 
 use super::bytes::{Bytes, number};
 use super::frame::{FrameRule, UNSAVED};
 
-/// The versions whose offsets the table in [`layout`](super::layout) has. Those of 8 and 9 depend on the size of a mutex.
-pub const LISTED_VERSIONS: RangeInclusive<u32> = 10..=10;
+/// The bytes by which a lock of .NET 8 or 9 is larger than on x86-64. A lock of 10 has one size.
+pub const LOCK_EXCESS: u64 = 8;
 /// No native frame is found by another register.
 pub const SAVED: [Register; 1] = [AArch64::X29];
 /// A `RUNTIME_FUNCTION` has the offsets of its start and its record.

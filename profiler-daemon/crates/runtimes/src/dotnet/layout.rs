@@ -1,6 +1,6 @@
 //! The offsets in one runtime's objects: from its descriptor, and from a table where that has none.
 
-use super::arch::LISTED_VERSIONS;
+use super::arch::LOCK_EXCESS;
 use super::bytes::Bytes;
 use super::descriptor::Descriptor;
 
@@ -40,17 +40,23 @@ const COMMON: &[(&str, u64)] = &[
     ("MethodTable.MTFlags2", 8),
     ("MethodTable.Module", 24),
 ];
+
+/// The offset of a field of .NET 8 or 9, from that on x86-64 and the number of locks that precede the field.
+const fn after_locks(offset: u64, locks: u64) -> u64 {
+    offset + locks * LOCK_EXCESS
+}
+
 /// The offsets that differ between .NET 8, 9 and 10.
 const BY_VERSION: &[(&str, [Option<u64>; 3])] = &[
     ("DynamicMethodDesc.MethodName", [Some(24), Some(32), Some(32)]),
-    ("Module.Base", [None, Some(288), Some(224)]),
-    ("Module.Path", [None, Some(272), Some(200)]),
-    ("Module.ReadyToRunInfo", [Some(1152), Some(984), Some(704)]),
-    ("ReadyToRunInfo.EntryPointToMethodDescMap", [Some(432), Some(432), Some(360)]),
+    ("Module.Base", [None, Some(after_locks(288, 1)), Some(224)]),
+    ("Module.Path", [None, Some(after_locks(272, 1)), Some(200)]),
+    ("Module.ReadyToRunInfo", [Some(after_locks(1152, 5)), Some(after_locks(984, 4)), Some(704)]),
+    ("ReadyToRunInfo.EntryPointToMethodDescMap", [Some(after_locks(432, 1)), Some(after_locks(432, 1)), Some(360)]),
 ];
 /// The way from a `Module` of .NET 8 through its `PEAssembly` and `PEImage`, to its image's base and to its path.
-const BASE_IN_8: &[u64] = &[272, 8, 120, 8];
-const PATH_IN_8: &[u64] = &[272, 8, 16];
+const BASE_IN_8: &[u64] = &[after_locks(272, 1), 8, 120, 8];
+const PATH_IN_8: &[u64] = &[after_locks(272, 1), 8, 16];
 
 pub struct Layout {
     pub version: Option<u32>,
@@ -96,7 +102,7 @@ impl Layout {
             (_, [Some(1 | 2), Some(1), Some(1)]) => {
                 (None, descriptor.as_ref()?.address(memory, "ExecutionManagerCodeRangeMapAddress")?)
             }
-            (Some(version), [None, None | Some(1), None | Some(1)]) if LISTED_VERSIONS.contains(&version) => {
+            (Some(version @ 8..=10), [None, None | Some(1), None | Some(1)]) => {
                 (Some(version as usize - 8), memory.pointer(exports.dac_table, 0)?)
             }
             _ => return None,

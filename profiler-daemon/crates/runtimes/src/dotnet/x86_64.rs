@@ -1,14 +1,14 @@
 //! .NET's unwind codes on x86-64: an `UNWIND_INFO` for each function. An epilogue has none, and is told by its instructions.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use gimli::{Register, X86_64};
 
 use super::bytes::{Bytes, number};
 use super::frame::FrameRule;
 
-/// The versions whose offsets the table in [`layout`](super::layout) has.
-pub const LISTED_VERSIONS: RangeInclusive<u32> = 8..=10;
+/// The offsets in [`layout`](super::layout) are this architecture's.
+pub const LOCK_EXCESS: u64 = 0;
 /// The callee-saved registers, the frame pointer first, and their numbers in instructions.
 pub const SAVED: [Register; 6] = [X86_64::RBP, X86_64::RBX, X86_64::R12, X86_64::R13, X86_64::R14, X86_64::R15];
 const NUMBERS: [u8; 6] = [5, 3, 12, 13, 14, 15];
