@@ -57,7 +57,8 @@ use crate::process::Files;
 /// The running threads.
 pub struct Pipeline {
     handle: Handle,
-    threads: [JoinHandle<()>; 2],
+    sampling: JoinHandle<Capture>,
+    symbolization: JoinHandle<()>,
 }
 
 impl Pipeline {
@@ -67,7 +68,11 @@ impl Pipeline {
     }
 
     /// `run` is the body of the sampling thread.
-    fn start_with(options: Options, sink: impl Sink, run: impl FnOnce(Sampling) + Send + 'static) -> Result<Self> {
+    fn start_with(
+        options: Options,
+        sink: impl Sink,
+        run: impl FnOnce(Sampling) -> Capture + Send + 'static,
+    ) -> Result<Self> {
         let rings = Rings { crashes: options.crashes, waits: options.off_cpu.is_some(), one_shot: options.one_shot };
         let mut capture = Capture::open(options.frequency, &options.selection, &options.cgroup_filter, rings)?;
         options.expected_runtimes.iter().try_for_each(|&runtime| capture.load_walkers(runtime))?;
@@ -92,7 +97,7 @@ impl Pipeline {
         let mut sampling = Sampling::new(&options, capture, scheduler, executor, handle.clone(), inbox);
         sampling.start(&options.selection)?;
         let sampling = vital::spawn("sampling", || run(sampling))?;
-        Ok(Self { handle, threads: [sampling, symbolization] })
+        Ok(Self { handle, sampling, symbolization })
     }
 
     /// A way to reach it.
@@ -103,10 +108,10 @@ impl Pipeline {
     /// Stops sampling, and blocks until every sample has reached the sink.
     pub fn stop(self) {
         self.handle.send(Message::Stop);
-        for thread in self.threads {
-            if thread.join().is_err() {
-                tracing::error!("a thread of the pipeline has panicked, and samples are missing");
-            }
+        // The eBPF programs are in some kernel stacks, and `/proc/kallsyms` lists them only until the capture is dropped.
+        let (capture, named) = (self.sampling.join(), self.symbolization.join());
+        if capture.is_err() || named.is_err() {
+            tracing::error!("a thread of the pipeline has panicked, and samples are missing");
         }
     }
 }

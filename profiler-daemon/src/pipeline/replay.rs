@@ -92,7 +92,7 @@ pub fn replay(options: Options, sink: impl Sink) -> Result<f64> {
             let read_until = player.feed(capture, scheduler);
             let _ = marks.send((player.played, footprint::cpu_nanos()));
             read_until
-        });
+        })
     })?;
     let mark = |seconds| marked.iter().find(|(played, _)| *played >= seconds * RATE).context("the replay has ended");
     let ((first, cpu_before), (last, _)) = (mark(WARM_UP_SECONDS)?, mark(WARM_UP_SECONDS + SECONDS)?);

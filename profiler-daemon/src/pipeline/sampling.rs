@@ -104,13 +104,13 @@ impl Sampling {
         self.sweeps.start(&mut self.capture, self.last_tick)
     }
 
-    /// Runs until it is stopped and every sample is on its way to be named.
-    pub fn run(self) {
-        self.run_with(|capture, scheduler| capture.drain(scheduler));
+    /// Runs until it is stopped and every sample is on its way to be named. The eBPF programs are still loaded then.
+    pub fn run(self) -> Capture {
+        self.run_with(|capture, scheduler| capture.drain(scheduler))
     }
 
     /// The same, where `feed` hands over each round's samples and returns the time up to which it has done so.
-    pub fn run_with(mut self, mut feed: impl FnMut(&mut Capture, &mut Scheduler) -> u64) {
+    pub fn run_with(mut self, mut feed: impl FnMut(&mut Capture, &mut Scheduler) -> u64) -> Capture {
         loop {
             self.handle.heartbeat.store(monotonic_nanos(), Ordering::Relaxed);
             self.read_messages();
@@ -136,7 +136,7 @@ impl Sampling {
                 | self.scheduler.stacks.output.report_crashes(now, false)
                 | passes.contains(&Progress::Blocked);
             if self.flush(read_until) {
-                return;
+                return self.capture;
             }
             if !passes.contains(&Progress::Busy) {
                 self.pause(now, read_until, is_hurried);

@@ -19,11 +19,11 @@ impl Drop for Guard {
 }
 
 /// Starts such a thread.
-pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
     let name = name.to_owned();
     thread::Builder::new().name(name.clone()).spawn(|| {
         let _guard = Guard(name);
-        work();
+        work()
     })
 }
 
