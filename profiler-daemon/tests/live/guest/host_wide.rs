@@ -49,7 +49,7 @@ fn when_the_host_runs_out_of_memory_the_report_names_no_limit() {
     });
     let text = daemon.get(&format!("/api/v1/crashes/{id}?format=text"));
     assert!(text.contains("the host or a NUMA node was out of memory"), "{text}");
-    // The victim may be in `malloc`. The allocator's stack follows its own, after an empty line.
+    // The allocator's stack follows the victim's, after an empty line.
     let victim = text.lines().take_while(|line| !line.is_empty());
     let functions: Vec<_> = victim.filter_map(|line| line.strip_prefix('#')?.split(' ').nth(1)).collect();
     assert!(functions.windows(2).any(|pair| pair == ["fill", "main"]), "{text}");

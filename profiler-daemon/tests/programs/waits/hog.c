@@ -1,12 +1,11 @@
 // Fills memory: for ever, or with argv[1] MiB, which it then holds.
 #include "../stacks/known.h"
 
+// It calls nothing while it fills, so the page that passes a limit is always one that it touches itself.
 FRAME void fill(long mebibytes) {
-    for (long page = 0; page != mebibytes << 8; page++) {
-        static volatile char *block;
-        if (page % 256 == 0) block = malloc(1 << 20);
-        block[page % 256 * 4096] = 1;
-    }
+    volatile char *memory = mmap(0, 64L << 30, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    madvise((void *)memory, 64L << 30, MADV_NOHUGEPAGE);
+    for (long page = 0; page != mebibytes << 8; page++) memory[page * 4096] = 1;
 }
 
 FRAME void warm_up(void) { BURN(200); }
