@@ -1,4 +1,4 @@
-//! Debian's kernels, which have BTF, unpacked under `target/` and never installed.
+//! Debian's kernels, which have BTF, unpacked or built under `target/` and never installed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,10 +9,13 @@ use anyhow::{Context, Result};
 use super::paths;
 use crate::arch::Arch;
 use crate::debian::Apt;
-use crate::shell::{Checked, fresh};
+use crate::shell::{Checked, fresh, step};
+use crate::tools;
 
 /// What the Debian guest needs for its disk, and then for containers. Each may be built in.
 const MODULES: [&str; 5] = ["nvme", "crc32c_generic", "ext4", "overlay", "veth"];
+/// Debian ships no kernel with these pages, so this one is built from Debian's source. It has no modules.
+const FROM_SOURCE: &str = "6.12-64k";
 
 pub struct Kernel {
     pub arch: Arch,
@@ -21,11 +24,11 @@ pub struct Kernel {
     directory: PathBuf,
 }
 
-/// The kernels that Debian 12 ships, oldest first. Pages are of 4 KiB, unless the name gives a size.
+/// The kernels of Debian 12, oldest first. Pages are of 4 KiB, unless the name gives a size.
 pub fn names(arch: Arch) -> &'static [&'static str] {
     match arch {
         Arch::Amd64 => &["6.1", "6.12"],
-        Arch::Arm64 => &["6.1", "6.12", "6.12-16k"],
+        Arch::Arm64 => &["6.1", "6.12", "6.12-16k", FROM_SOURCE],
     }
 }
 
@@ -38,6 +41,9 @@ impl Kernel {
             return Ok(kernel);
         }
         let (apt, directory) = (Apt::new(arch)?, fresh(directory)?);
+        if name == FROM_SOURCE {
+            return step("Building Linux", || build(&apt, &directory)).map(|()| kernel);
+        }
         apt.with_lists(|| apt.download(&[&newest_package(&apt, arch, name)?], &directory))?;
         // The image is the first large file, and the rest need not be decompressed.
         let unpack = "mv linux-image-*.deb linux.deb
@@ -50,7 +56,8 @@ impl Kernel {
 
     /// Puts [`MODULES`] and those that they need in `directory`, with names that sort in the order of loading.
     pub fn copy_modules(&self, directory: &Path) -> Result<()> {
-        let list = r#"[ -d files ] || {
+        let list = r#"[ -f linux.deb ] || exit 0
+            [ -d files ] || {
                 dpkg-deb --extract linux.deb unpacked
                 [ -d unpacked/lib ] || ln -s usr/lib unpacked/lib
                 /sbin/depmod --basedir unpacked "$(ls unpacked/lib/modules)"
@@ -66,6 +73,12 @@ impl Kernel {
         }
         Ok(())
     }
+}
+
+fn build(apt: &Apt, directory: &Path) -> Result<()> {
+    tools::apt(&["bc", "bison", "flex", "libelf-dev", "make", "pahole", "xz-utils"])?;
+    apt.with_lists(|| apt.download(&["linux-source-6.12"], directory))?;
+    Command::new(paths::source("build-kernel")).arg(paths::source("kernel-64k.config")).current_dir(directory).run()
 }
 
 fn newest_package(apt: &Apt, arch: Arch, name: &str) -> Result<String> {

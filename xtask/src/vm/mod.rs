@@ -64,7 +64,7 @@ pub struct Options {
     /// The guest's architecture. One that is not the host's is cross-compiled and emulated
     #[arg(long, default_value_t = Arch::HOST)]
     arch: Arch,
-    /// Boot only this kernel: 6.1 or 6.12, or on arm64 6.12-16k, which has pages of 16 KiB
+    /// Boot only this kernel: 6.1 or 6.12, or on arm64 6.12-16k or 6.12-64k, which have pages of those sizes
     #[arg(long)]
     kernel: Option<String>,
     /// Only load the eBPF programs and take one profile, in a small guest, as `cargo xtask test` does

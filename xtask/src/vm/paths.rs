@@ -12,6 +12,10 @@ pub fn directory(arch: Arch) -> PathBuf {
     arch.target_dir().join("vm")
 }
 
+pub fn source(name: &str) -> PathBuf {
+    shell::workspace().join("xtask/guest").join(name)
+}
+
 pub fn script(name: &str) -> Result<Vec<u8>> {
-    Ok(fs::read(shell::workspace().join("xtask/guest").join(name))?)
+    Ok(fs::read(source(name))?)
 }
