@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{DEBIAN, failures, once_detected, script, start};
-use crate::support::{Daemon, Folded, Sandbox, Stack, arch, wait_for, wait_until};
+use crate::support::{Daemon, Folded, Sandbox, Stack, arch, in_guest, wait_for, wait_until};
 
 const UNDETECTED: &str = "[truncated: interpreter-undetected]";
 
@@ -23,7 +23,8 @@ const CHAINS: [&[&str]; 10] = [
 
 pub fn check_shapes(python: &str) {
     let sandbox = Sandbox::new();
-    let daemon = sandbox.daemon(&[]);
+    // An emulated daemon can't read the deep stacks at the usual rate, and walks are cut short while the ring is filling.
+    let daemon = sandbox.daemon(if in_guest() { &["--frequency=99"] } else { &[] });
     let shapes = start(&sandbox, python, "shapes.py");
     let undetected = daemon.wait_for_stacks("comm=python*", "<module>").with(UNDETECTED).samples();
     let hidden = wait_for("samples of every shape", || {

@@ -10,10 +10,12 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 
 NOISE = os.urandom(1 << 18)
+# Emulation slows a fork much more than a loop, and forks must stay a small share of the time.
+SECONDS = 0.05 if "LIVE_TESTS_IN_GUEST" in os.environ else 0.01
 
 
 def spin() -> None:
-    end = time.thread_time() + 0.01
+    end = time.thread_time() + SECONDS
     while time.thread_time() < end:
         for _ in range(2000):
             pass

@@ -6,8 +6,10 @@
 
 // What one page of page-table entries maps.
 #define HUGE_PAGE (PAGE / 8 * PAGE)
+// The kernel keeps touching a thread's topmost page, for rseq. Where that would hold all outer frames, they start a page lower.
+#define GAP (PAGE > 16L << 10 ? PAGE : 0)
 // Each stack ends this far into a huge page, and its inner frames lie in the one before.
-#define OUTER_PART (48L << 10)
+#define OUTER_PART ((48L << 10) + GAP)
 
 // What is done to the outer part: "hide", "hide-huge", "swap" or nothing.
 static const char *treatment;
@@ -27,7 +29,14 @@ FRAME void down(char *outer, int depth) {
     pad[1] = pad[0];
 }
 
-FRAME void *work(void *outer) { pthread_barrier_wait(&started); down(outer, 24); KEEP(); return NULL; }
+FRAME void *work(void *outer) {
+    volatile char gap[GAP + 1];
+    pthread_barrier_wait(&started);
+    gap[GAP] = 0;
+    down(outer, 24);
+    gap[GAP]++;
+    return NULL;
+}
 
 int main(int argc, char **argv) {
     treatment = argc > 1 ? argv[1] : "";
