@@ -15,6 +15,10 @@ STAGE(render, 3202034522624059733)
 int main(int argc, char **argv) {
     long percent = argc > 1 ? atol(argv[1]) : 100;
     unsigned long value = argc;
-    for (int turn = 0; turn < 4000; turn++) value = render(hash(parse(value, 130000), 1000 * percent), 70000);
+    // Turns of one length could keep step with a sampling timer, which would then hit the same stages each time.
+    for (int turn = 0; turn < 4000; turn++) {
+        long size = 500 + rand() % 1000;
+        value = render(hash(parse(value, 130 * size), percent * size), 70 * size);
+    }
     return value == 0;
 }
