@@ -79,8 +79,10 @@ fn the_firefox_profiler_loads_a_recording() {
         sandbox.shell(&format!("PATH={directory}:$PATH PROFILER_CLI_SESSION_DIR=$PWD/s profiler-cli {arguments}"))
     };
     ask("load profile");
-    assert!(ask("profile info").contains(&format!("tid {tid}")));
-    let tree = ask("thread samples-top-down --thread t-1");
+    // A sample from before the exec adds a thread, so the numbers vary.
+    let threads = ask("profile info");
+    let listed = threads.lines().find(|line| line.contains(&format!("[tid {tid}]"))).expect(&threads);
+    let tree = ask(&format!("thread samples-top-down --thread {}", listed.split_once(':').unwrap().0));
     assert!(
         tree.contains("stall!worker") && tree.contains(" stall [total: 100.0%") && !tree.contains("steady"),
         "{tree}"

@@ -42,9 +42,11 @@ pub fn a_deep_stack_is_whole_or_says_that_it_is_cut(language: &Language, interpr
         |depth| Sandbox::new().record(&["--frequency", "199"], &[interpreter, &language.program("tour"), depth]);
     let whole = record("1500").stacks.expect_with(&spin);
     whole.assert_share(1.0, |stack| runs_to(language, stack, &spin) && depth(stack) == 1500);
-    let cut = record("6000").stacks.expect_with(&spin);
     // While the ring is filling, a walk ends with its first part.
-    cut.assert_share(1.0, |stack| stack.frames[0] == "[truncated: interpreter-depth]" && depth(stack) > 500);
+    let is_cut = |stack: &Stack| stack.frames[0] == "[truncated: interpreter-depth]" && depth(stack) > 500;
+    // So are the stacks on the way down and up again, once they are deep enough.
+    let cut = record("6000").stacks.expect_matching(|stack| stack.has(&[&spin]) || is_cut(stack)).with(&spin);
+    cut.assert_share(1.0, is_cut);
     assert!(cut.0.iter().any(|stack| depth(stack) > 4000));
 }
 

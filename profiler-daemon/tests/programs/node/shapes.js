@@ -88,6 +88,8 @@ function main(seconds, ...names) {
 
 function work(...parameters) {
   main(...parameters);
+  // A worker's code is freed when it ends, and its last samples may not have been read yet.
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
 }
 
 (isMainThread ? main : work)(...process.argv.slice(2));

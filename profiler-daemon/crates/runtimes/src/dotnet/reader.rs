@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
         self.memory().and_then(|memory| memory.u64(self.layout.range_map, 0)).is_none()
     }
 
-    /// Looks again at what was new last time, which shows how quickly the runtime replaces code.
+    /// Looks again at what was new last time, which shows whether the runtime frees code.
     pub fn watch(&mut self) {
         for function in std::mem::take(&mut self.known.watched) {
             self.is_current(&function);
@@ -156,8 +156,14 @@ impl<'a> Reader<'a> {
         if self.has_gone() {
             return true;
         }
-        self.known.replacements.note(&function.seen, self.now);
+        self.note_loss();
         false
+    }
+
+    /// Notes that code has been freed. The time between two reads says little about how long code lives, since many dynamic
+    /// methods can have had the address meanwhile, each with the same bytes.
+    pub fn note_loss(&mut self) {
+        self.known.replacements.note_instant(self.now);
     }
 
     /// Whether a function is new, and should be seen to outlast the time since its sample. The first samples of a runtime

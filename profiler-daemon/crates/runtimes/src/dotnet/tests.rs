@@ -34,6 +34,13 @@ fn a_look_alike_gives_no_name_to_a_sample_that_may_be_older() {
 }
 
 #[test]
+fn nor_to_one_that_is_young_against_the_time_between_two_reads() {
+    let (clr, old) = (Image::clr(), at(100, "A"));
+    frames(&clr, &old, 90, &old);
+    assert_eq!(frames(&clr, &at(9990, "B"), 9990, &at(10_000, "C")), ["[dotnet] :0"]);
+}
+
+#[test]
 fn a_runtime_with_a_later_contract_is_not_read() {
     let mut image = at(100, "A");
     let contract = image.bytes.windows(11).position(|text| text == b"Manager\": 2").unwrap();

@@ -9,7 +9,6 @@ use super::arch;
 use super::link::Link;
 use super::pc_cache::{self, PcCache, PcInfo};
 use super::reader::{Function, Reader};
-use crate::jit::proof::Seen;
 
 /// A frame of which it is not known what it was at the sample's instant.
 static UNKNOWN: LazyLock<Arc<Location>> = LazyLock::new(|| Arc::new(Location::named(FrameKind::DotNet, "[dotnet]")));
@@ -101,24 +100,19 @@ impl Walk<'_, '_> {
         }
         let is_leaf = position == Position::Interrupted && pc == self.thread.registers.pc();
         if is_leaf && !pc_cache::has_sampled_code(self.reader, self.thread, pc) && !self.reader.has_gone() {
-            self.note_loss();
+            self.reader.note_loss();
             return false;
         }
-        self.trace.is_provisional |= self.reader.puts_on_probation(function);
-        self.reader.known.replacements.allow(&function.seen, time)
-    }
-
-    /// Notes that code has been freed since the sample.
-    fn note_loss(&mut self) {
-        let now = self.reader.process.now();
-        self.reader.known.replacements.note(&Seen::new(self.thread.sample.time), now);
+        let is_allowed = self.reader.known.replacements.allow(&function.seen, time);
+        self.trace.is_provisional |= is_allowed && self.reader.puts_on_probation(function);
+        is_allowed
     }
 
     /// Ends the stack with a frame whose code is not known, and so neither is its size.
     fn give_up(&mut self, link: Link<'_>, position: Position) -> JitExit {
         let can_be_freed = self.reader.area(link.pc).is_none_or(|area| area.section.is_collectible);
         if can_be_freed && self.reader.code(link.pc).is_none() && !self.reader.has_gone() {
-            self.note_loss();
+            self.reader.note_loss();
         }
         self.trace.has_lost_frame |= can_be_freed;
         self.trace.push_named(Frame::new(link.pc, link.sp, position), &UNKNOWN);

@@ -71,6 +71,11 @@ impl Replacements {
         };
     }
 
+    /// Notes a replacement that may have taken no time. Then only what was read around a sample is believed.
+    pub fn note_instant(&mut self, now: u64) {
+        self.quickest = Some((now, 0));
+    }
+
     fn quickest_at(&self, time: u64) -> Option<u64> {
         self.quickest.filter(|(seen, _)| time.saturating_sub(*seen) < MEMORY_NANOS).map(|(_, took)| took)
     }
