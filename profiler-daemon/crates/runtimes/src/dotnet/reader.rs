@@ -19,7 +19,9 @@ use crate::plugin::ProcessReader;
 
 /// There is one for each precompiled assembly, and a few for each 64 MiB of other code.
 const MAX_SECTIONS: usize = 4096;
-/// A job puts new collectible code on probation at most this often, since that holds up the process's other samples.
+/// So many jobs put new collectible code on probation. One would not do, since a program's first code lives longer than the rest.
+const FIRST_PROBATIONS: u32 = 8;
+/// Later jobs do so at most this often, since that holds up the process's other samples.
 const PROBATION_PERIOD_NANOS: u64 = 60_000_000_000;
 /// About what a function takes besides its name and lines.
 const FUNCTION_BYTES: usize = 400;
@@ -46,6 +48,25 @@ pub enum Code {
     Stub { lasts: bool },
 }
 
+/// The jobs that have put code on probation.
+#[derive(Default)]
+struct Probations {
+    count: u32,
+    /// The start of the last.
+    last: u64,
+}
+
+impl Probations {
+    /// Whether the job that began at `now` may be one of them.
+    fn grant(&mut self, now: u64) -> bool {
+        let is_due = self.count < FIRST_PROBATIONS || now.saturating_sub(self.last) >= PROBATION_PERIOD_NANOS;
+        if is_due && now != self.last {
+            *self = Self { count: self.count.saturating_add(1), last: now };
+        }
+        now == self.last
+    }
+}
+
 /// What has been read of one runtime.
 pub struct Known {
     /// The sections that last, by their starts.
@@ -53,8 +74,7 @@ pub struct Known {
     /// By their starts. The `PcCache` keeps them alive.
     functions: BTreeMap<u64, Weak<Function>>,
     watched: Vec<Arc<Function>>,
-    /// The start of the last job that did so.
-    last_probation: Option<u64>,
+    probations: Probations,
     assemblies: Assemblies,
     pub replacements: Replacements,
     pub account: Account,
@@ -62,8 +82,8 @@ pub struct Known {
 
 impl Default for Known {
     fn default() -> Self {
-        let (areas, functions, watched, last_probation, assemblies, replacements) = Default::default();
-        Self { areas, functions, watched, last_probation, assemblies, replacements, account: Account::new() }
+        let (areas, functions, watched, probations, assemblies, replacements) = Default::default();
+        Self { areas, functions, watched, probations, assemblies, replacements, account: Account::new() }
     }
 }
 
@@ -169,13 +189,8 @@ impl<'a> Reader<'a> {
     /// Whether a function is new, and should be seen to outlast the time since its sample. The first samples of a runtime
     /// that replaces code quickly would otherwise be believed, since it has not been seen to do so yet.
     pub fn puts_on_probation(&mut self, function: &Function) -> bool {
-        let is_new_and_collectible = (self.now..u64::MAX).contains(&function.seen.last());
-        let is_due = |last| last == self.now || self.now.saturating_sub(last) >= PROBATION_PERIOD_NANOS;
-        let is_put = is_new_and_collectible && self.known.last_probation.is_none_or(is_due);
-        if is_put {
-            self.known.last_probation = Some(self.now);
-        }
-        is_put
+        let is_new_and_collectible = function.seen.first() >= self.now && function.seen.last() != u64::MAX;
+        is_new_and_collectible && self.known.probations.grant(self.now)
     }
 
     /// What a section has at `address`.

@@ -63,6 +63,18 @@ fn only_the_first_read_of_new_collectible_code_is_provisional() {
 }
 
 #[test]
+fn code_that_outlasts_its_probation_does_not_spare_the_next_one() {
+    let (clr, image) = (Image::clr(), at(100, "A"));
+    let is_provisional = |now| {
+        // The same method is then new again, and has not been seen to be freed.
+        *clr.pc_cache.lock() = Default::default();
+        at(now, "A").unwind(&clr, &image.sample(now - 10)).is_provisional
+    };
+    let provisional = (1..=12).map(|job| 100 * job).filter(|&now| is_provisional(now));
+    assert_eq!(provisional.count(), 8);
+}
+
+#[test]
 fn a_block_is_found_by_its_nibble_or_by_its_offset() {
     let map = bytemuck::cast_slice(&[0x0500_0001u32, 0, 0xe0 + 9]).to_vec();
     let starts = [47, 48, 223, 300, 600].map(|offset| code_heap::block_start(Bytes(&map), 0, offset));

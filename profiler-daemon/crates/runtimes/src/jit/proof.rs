@@ -40,6 +40,10 @@ impl Seen {
         Self { first: self.first, last: now.into() }
     }
 
+    pub fn first(&self) -> u64 {
+        self.first
+    }
+
     pub fn last(&self) -> u64 {
         self.last.load(Relaxed)
     }
