@@ -89,6 +89,14 @@ impl Image {
         image
     }
 
+    /// Moves the thread past the last `PcDesc`, to a jump that goes back by 20 bytes.
+    #[cfg(test)]
+    pub fn end_in_loop(&mut self) {
+        let jump = if cfg!(target_arch = "aarch64") { [0xfb, 0xff, 0xff, 0x17] } else { [0xeb, 0xea, 0x90, 0x90] };
+        self.put_bytes(NMETHOD + OBJECT + 28, &jump);
+        self.put(REGISTERS, &[NMETHOD + OBJECT + 28]);
+    }
+
     /// Methods that each are their own `ConstMethod`. Their bytecodes 0 and 2 start the lines 5 and 6.
     fn add_class<const N: usize>(&mut self, class: &str, methods: [&str; N]) -> [u64; N] {
         let mut symbol = |text: &str| self.add(&[&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat());

@@ -185,10 +185,9 @@ impl Reader<'_> {
     /// Any other address takes the scopes of the next `PcDesc` that the code comes to. Where a return comes first, that is
     /// the next one in memory.
     fn between_calls(&mut self, arch: &Arch, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Option<Frames> {
-        let Some(next) = nmethod.pc_desc_after(pc).filter(|_| pc >= blob.prologue.end) else {
-            return self.entry_of(nmethod.method);
-        };
-        let at = arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some()).unwrap_or(next);
+        let on_path = || arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some());
+        let at = (pc >= blob.prologue.end).then(|| on_path().or_else(|| nmethod.pc_desc_after(pc))).flatten();
+        let Some(at) = at else { return self.entry_of(nmethod.method) };
         self.known_pc(at, true).unwrap_or_else(|| self.call_site(blob, nmethod, at)).frames.clone()
     }
 

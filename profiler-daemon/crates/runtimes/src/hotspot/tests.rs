@@ -21,6 +21,13 @@ fn compiled_inlined_and_interpreted_frames_have_their_lines_also_once_the_proces
 }
 
 #[test]
+fn the_end_of_a_loop_has_the_inlined_frames_of_its_safepoint_though_none_follows_in_memory() {
+    let mut image = at(100, "a/A", 1);
+    image.end_in_loop();
+    assert_eq!(frames(&Image::jvm(), &image, 90, &image)[..2], ["a.A.inner:6", "a.A.outer:5"]);
+}
+
+#[test]
 fn a_look_alike_gives_no_name_to_a_sample_that_may_be_older() {
     let (jvm, old) = (Image::jvm(), at(100, "a/A", 1));
     frames(&jvm, &old, 90, &old);
