@@ -185,9 +185,11 @@ impl Reader<'_> {
     /// Any other address takes the scopes of the next `PcDesc` that the code comes to. Where a return comes first, that is
     /// the next one in memory.
     fn between_calls(&mut self, arch: &Arch, blob: &Arc<Blob>, nmethod: &Nmethod, pc: u64) -> Option<Frames> {
-        let on_path = || arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some());
-        let at = (pc >= blob.prologue.end).then(|| on_path().or_else(|| nmethod.pc_desc_after(pc))).flatten();
-        let Some(at) = at else { return self.entry_of(nmethod.method) };
+        if pc < blob.prologue.end {
+            return self.entry_of(nmethod.method);
+        }
+        let on_path = arch.first_on_path(&self.memory, pc, &|pc| nmethod.scope_at(pc).is_some());
+        let Some(at) = on_path.or_else(|| nmethod.pc_desc_after(pc)) else { return self.entry_of(nmethod.method) };
         self.known_pc(at, true).unwrap_or_else(|| self.call_site(blob, nmethod, at)).frames.clone()
     }
 
