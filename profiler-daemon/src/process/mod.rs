@@ -9,6 +9,7 @@ mod descriptors;
 mod files;
 #[cfg(feature = "fuzzing")]
 pub mod fuzz;
+mod identity;
 mod known_binary;
 mod locate;
 mod mapping;

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use profiler_common::Task;
+use profiler_common::{SampleHead, Task};
 use profiler_model::{Labels, ProcessId, ProcessInfo, Sample, label};
 use sha2::{Digest, Sha256};
 
+use super::identity::Identities;
 use super::mapping::{MappedFile, Mapping};
 use super::rereads::Rereads;
 use super::space::AddressSpace;
@@ -57,6 +58,7 @@ pub struct Process {
     pub(super) leader_exited: bool,
     pub(super) exe: Option<Arc<MappedFile>>,
     pub(super) origin: Origin,
+    identities: Identities,
     /// The last few roots of its threads, newest first. A thread can have one of its own.
     roots: [u64; 4],
     /// The ranges in which one file has replaced another, with the time.
@@ -93,7 +95,8 @@ impl Process {
     /// The process `pid` as it starts a new program. `old` is what it was before.
     pub(super) fn exec(pid: u32, old: Option<&Self>) -> Self {
         let labels = old.map(|old| old.labels.clone()).unwrap_or_default();
-        Self { labels, origin: Origin::Executing, ..Self::new(pid, false) }
+        let identities = old.map(|old| old.identities.exec()).unwrap_or_default();
+        Self { labels, identities, origin: Origin::Executing, ..Self::new(pid, false) }
     }
 
     /// Whether `task` runs this very program. Where nothing proves that, it is assumed unless records were lost.
@@ -103,6 +106,11 @@ impl Process {
             (None, Origin::Known { start_stack, time }) => start_stack == task.start_stack && task.start_time <= time,
             (None, _) => self.rereads.unverified_loss().is_none(),
         }
+    }
+
+    /// Makes the name and the exec id of a sample those of one program. Samples must come in the order of time.
+    pub fn repair_identity(&mut self, head: &mut SampleHead) {
+        self.identities.repair(head, self.origin == Origin::Executing);
     }
 
     /// Takes in what a sample says of it. It returns whether the process is new, in other cgroups or under a new root.

@@ -126,7 +126,9 @@ impl Scheduler {
         } else {
             (self.processes.by_pid(sample.head.task.pid), false)
         };
-        let Some(space) = self.processes.get(key).map(|process| process.space.clone()) else { return };
+        let Some(process) = self.processes.get(key) else { return };
+        process.repair_identity(&mut sample.head);
+        let space = process.space.clone();
         let mut trace = std::mem::take(&mut self.scratch);
         if !must_wait && self.stacks.unwind_from_caches(sample, &space, &mut user_frames, &mut trace) {
             self.advance(key, sample, &space, &trace, None);

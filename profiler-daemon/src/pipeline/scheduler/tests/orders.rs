@@ -38,6 +38,26 @@ fn a_result_after_an_exec_serves_the_old_programs_samples_and_not_the_new_ones()
 }
 
 #[test]
+fn samples_from_the_middle_of_an_exec_rename_neither_program() {
+    let mut host = Host::after(&[Execs(A)]);
+    let sample = |host: &mut Host, name: u8| {
+        let mut sample = Sample::default();
+        (sample.head.task, sample.head.process_name[0]) = (host.task(A), name);
+        host.scheduler.sample(&mut sample, UserFrames::default());
+    };
+    sample(&mut host, b'a');
+    sample(&mut host, b'b');
+    host.scheduler.change(0, A, Change::Executed);
+    sample(&mut host, b'b');
+    host.exec_ids.insert(A, 2);
+    sample(&mut host, b'b');
+    let batch = host.scheduler.stacks.output.batch();
+    let mut names: Vec<_> = batch.processes.values().map(|process| process.comm.as_str()).collect();
+    names.sort_unstable();
+    assert_eq!(names, ["a", "b"]);
+}
+
+#[test]
 fn mappings_that_arrive_after_an_exec_are_given_to_neither_program() {
     let mut host = Host::after(&[Sampled(A), Execs(A), Finishes(A)]);
     assert_eq!(host.has_code(A), Some(false));
