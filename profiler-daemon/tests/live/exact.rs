@@ -63,7 +63,8 @@ fn record_and_query_give_the_firefox_profiler_each_threads_samples_in_order() {
             |is_it: &dyn Fn(&Value) -> bool| profile["threads"].as_array().unwrap().iter().find(|it| is_it(it));
         let stalled = times_in(&profile, thread(&|it| it["tid"] == tid).unwrap(), "stall");
         assert!(stalled.len() >= 3 && stalled.is_sorted() && stalled.iter().all(|time| (from..to).contains(time)));
-        let steady = times_in(&profile, thread(&|it| it["isMainThread"] == true).unwrap(), "steady");
+        let main = thread(&|it| it["isMainThread"] == true && it["processName"] == "stall");
+        let steady = times_in(&profile, main.unwrap(), "steady");
         assert!(steady.is_sorted() && steady[0] < from && to < steady[steady.len() - 1], "{file}");
     }
 }

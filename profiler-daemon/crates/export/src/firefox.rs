@@ -4,6 +4,7 @@
 //! a file on loading. In its repository, `src/types/profile.ts` describes the fields, and
 //! `docs-developer/CHANGELOG-formats.md` what each version changed.
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 use std::io::{self, Write};
 
@@ -64,13 +65,32 @@ pub fn write(profile: &Profile, out: &mut impl Write) -> io::Result<()> {
     });
     write!(out, r#"{{"meta":{meta},"libs":[],"threads":["#)?;
     let thread_of = |sample: &TimedSample| (profile.series.get(sample.series).0.process, sample.at.tid);
-    let mut samples: Vec<_> = profile.timed().iter().collect();
+    let (mut samples, pids): (Vec<_>, _) = (profile.timed().iter().collect(), unique_pids(profile));
     samples.sort_unstable_by_key(|sample| (thread_of(sample), sample.at.nanos));
     for (number, samples) in samples.chunk_by(|a, b| thread_of(a) == thread_of(b)).enumerate() {
         out.write_all(if number == 0 { b"" } else { b"," })?;
-        serde_json::to_writer(&mut *out, &Thread::new(profile, samples, |nanos| millis(nanos.into())))?;
+        let pid = &pids[thread_of(samples[0]).0 as usize];
+        serde_json::to_writer(&mut *out, &Thread::new(profile, pid, samples, |nanos| millis(nanos.into())))?;
     }
     writeln!(out, "]}}")
+}
+
+/// A `pid` for each of the profile's processes. The profiler groups threads by that text, so where programs have shared a
+/// PID, by exec or by reuse, the last one is `7` and those before it are `7.1`, `7.2` and so on.
+fn unique_pids(profile: &Profile) -> Vec<String> {
+    let processes = profile.series.processes();
+    let mut last_times = vec![i64::MIN; processes.len()];
+    for sample in profile.timed() {
+        let last = &mut last_times[profile.series.get(sample.series).0.process as usize];
+        *last = sample.at.nanos.max(*last);
+    }
+    let mut order: Vec<_> = (0..processes.len()).collect();
+    order.sort_by_key(|&index| (processes[index].pid, Reverse(last_times[index])));
+    let mut pids: Vec<_> = processes.iter().map(|process| process.pid.to_string()).collect();
+    for sharing in order.chunk_by(|&a, &b| processes[a].pid == processes[b].pid) {
+        sharing.iter().enumerate().skip(1).for_each(|(age, &index)| pids[index] += &format!(".{age}"));
+    }
+    pids
 }
 
 #[derive(Serialize)]
@@ -109,7 +129,7 @@ struct StackColumns {
 
 impl<'a> Thread<'a> {
     /// `samples` are one thread's, earliest first, and never none.
-    fn new(profile: &'a Profile, samples: &[&TimedSample], millis: impl Fn(i64) -> f64) -> Self {
+    fn new(profile: &'a Profile, pid: &str, samples: &[&TimedSample], millis: impl Fn(i64) -> f64) -> Self {
         let (mut tables, last) = (Tables::default(), samples[samples.len() - 1]);
         let (period, is_timed) = (profile.period.max(1), profile.profile_type.counts_micros);
         let weight = |value: u64| match is_timed {
@@ -133,7 +153,7 @@ impl<'a> Thread<'a> {
             "name": series.thread,
             "tid": last.at.tid,
             "isMainThread": last.at.tid == process.pid,
-            "pid": process.pid.to_string(),
+            "pid": pid,
             "processName": process.comm,
             "processType": "default",
             "processStartupTime": 0,

@@ -1,9 +1,10 @@
 //! Each format, read back.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use profiler_model::examples::{HEAP, PERIOD, crash, process, profile, seen, slice, timed};
-use profiler_model::{CrashFrame, FrameKind, Location};
+use profiler_model::{CrashFrame, FrameKind, Location, ProcessInfo};
 use prost::Message;
 use serde_json::{Value, json};
 
@@ -203,4 +204,15 @@ fn firefox_gets_each_threads_samples_in_order_and_weighted_or_else_an_error() {
     );
     assert_eq!(json!([other["tid"], other["isMainThread"], other["samples"]["time"]]), json!([2, false, [15.0]]));
     assert!(write(&mixed(), Format::Firefox, &mut Vec::new()).is_err());
+}
+
+#[test]
+fn firefox_keeps_apart_the_programs_that_have_had_one_pid() {
+    let program = |id, name| Arc::new(ProcessInfo { pid: 7, ..(*process(id, name)).clone() });
+    let programs = [(program(1, "env"), 20), (program(2, "app"), 30), (program(3, "sh"), 10), (process(8, "cat"), 5)];
+    let mut profile = Profile::new(profiler_model::ProfileType::CPU, PERIOD).with_times();
+    profile.add(&slice(0, programs.iter().map(|(program, time)| timed(program, "main", 7, [*time])).collect()));
+    let file: Value = serde_json::from_slice(&bytes(&profile, Format::Firefox)).unwrap();
+    let threads = file["threads"].as_array().unwrap().iter().map(|it| [&it["processName"], &it["pid"]]);
+    assert_eq!(json!(Vec::from_iter(threads)), json!([["env", "7.1"], ["app", "7"], ["sh", "7.2"], ["cat", "8"]]));
 }
