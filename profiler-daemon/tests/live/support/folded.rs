@@ -6,12 +6,13 @@ use std::fmt;
 /// Fewer samples than this show nothing about a share.
 pub(super) const ENOUGH_SAMPLES: u64 = 20;
 /// Parts of the names of files that distributions ship stripped. No other file may give an address in place of a name.
-const STRIPPED: [&str; 16] = [
+const STRIPPED: [&str; 17] = [
     ".so.",
     "python3",
     "ruby",
     "php",
     "perl",
+    "Util.so",
     ".cpython-",
     "[vdso]",
     "beam.smp",
