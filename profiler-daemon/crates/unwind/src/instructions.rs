@@ -34,6 +34,8 @@ pub enum Role {
     FiberRoot,
     /// It is just past a program's entry point, and so the root if it stands at the start of the stack.
     NearEntry,
+    /// It follows a `clone` system call and has no table, as in glibc. The result, in DWARF register 0, is 0 in the new thread.
+    AfterClone,
     /// It clears the frame pointer before its call, as the ABI asks of a thread's first frame.
     ClearsFramePointer,
     /// Its caller did not call it, but was interrupted.
@@ -113,7 +115,7 @@ pub(crate) trait Instructions: Sync {
     fn call_before(&self, text: &dyn Text, address: u64) -> Call;
     /// The role that the bytes around `pc` give it.
     fn role(&self, text: &dyn Text, pc: u64, position: Position) -> Role;
-    /// Whether [`Self::role`] finds nothing special about any of these addresses, when it is interrupted.
+    /// Whether [`Self::role`] finds no role that comes before a table's at any of these addresses, when it is interrupted.
     fn is_ordinary_throughout(&self, text: &dyn Text, addresses: Range<u64>) -> bool;
     /// What `code` does to the stack up to its first jump or return, if no branch is taken.
     fn stack_steps(&self, code: &[u8]) -> Box<[StackStep]>;

@@ -1,5 +1,6 @@
 //! Finds one frame's caller: by its table, or else [without one](super::no_table), and only then by a search.
 
+use gimli::Register;
 use profiler_common::flag;
 use profiler_model::Truncation;
 
@@ -22,6 +23,7 @@ impl<C: Code> Walker<'_, C> {
         match info.role {
             Role::Root | Role::FiberRoot => return Ok(Next::Root),
             Role::NearEntry if head.task.start_stack.wrapping_sub(sp) <= ENTRY_FRAME => return Ok(Next::Root),
+            Role::AfterClone if cursor.registers.get(Register(0)) == Some(0) => return Ok(Next::Root),
             Role::ResumesParked => return self.resume_parked(),
             Role::SwitchesStack => return self.leave_switch(cursor, info),
             _ if let Some(frame) = self.at_own_call(cursor, info)? => return self.step(&frame),

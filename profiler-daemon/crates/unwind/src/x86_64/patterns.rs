@@ -14,6 +14,8 @@ use crate::trace::Position;
 
 /// `mov $15, %rax; syscall` and `mov $15, %eax; syscall`.
 const SIGNAL_RETURNS: [&[u8]; 2] = [&[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05], &[0xb8, 15, 0, 0, 0, 0x0f, 0x05]];
+/// `mov $56, %eax; syscall` and `mov $435, %eax; syscall`: `clone` and `clone3`.
+const CLONES: [&[u8]; 2] = [&[0xb8, 56, 0, 0, 0, 0x0f, 0x05], &[0xb8, 0xb3, 1, 0, 0, 0x0f, 0x05]];
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
 /// `mov %rbx, %rsp`, with which glibc's `__start_context` begins.
 const FIBER_EXIT: &[u8] = &[0x48, 0x89, 0xdc];
@@ -72,7 +74,7 @@ pub fn role_by_bytes(text: &dyn Text, pc: u64, position: Position) -> Role {
     if SIGNAL_RETURNS.iter().any(is_signal_return) {
         Role::SignalReturn
     } else if is_interrupted {
-        Role::Ordinary
+        if CLONES.iter().any(|code| earlier.ends_with(code)) { Role::AfterClone } else { Role::Ordinary }
     } else if later.strip_prefix(ENDBR64).unwrap_or(later).starts_with(FIBER_EXIT)
         && call_before(text, pc) == Call::None
     {
@@ -84,7 +86,7 @@ pub fn role_by_bytes(text: &dyn Text, pc: u64, position: Position) -> Role {
     }
 }
 
-/// Whether [`role_by_bytes`] finds nothing special about any of these addresses, when it is interrupted.
+/// Whether [`role_by_bytes`] finds no role that comes before a table's at any of these addresses, when it is interrupted.
 pub fn is_ordinary_throughout(text: &dyn Text, addresses: Range<u64>) -> bool {
     let mut earlier = [0; WINDOW];
     let mut bytes = before(text, addresses.start, &mut earlier).to_vec();

@@ -52,6 +52,18 @@ fn a_word_that_was_not_copied_is_unknown_and_the_reason_is_given() {
 }
 
 #[test]
+fn after_a_clone_the_new_thread_is_at_its_root_and_its_creator_has_a_caller() {
+    // mov $435,%eax; syscall; ret
+    let mut program =
+        Program::new(&ARCH, &[(CALLS_NEXT, Some(ROOT)), (&[0xb8, 0xb3, 1, 0, 0, 0x0f, 0x05, 0xc3], None)]);
+    for (result, frames) in [(0, &[LEAF + 7][..]), (1234, &[LEAF + 7, IN_ROOT])] {
+        let trace =
+            program.unwind(LEAF + 7, &[IN_ROOT], |_, registers| registers.set(gimli::X86_64::RAX, Some(result)));
+        assert_eq!((&*addresses(&trace), trace.outcome()), (frames, Outcome::Complete));
+    }
+}
+
+#[test]
 fn every_instruction_of_a_function_without_a_table_finds_the_caller() {
     // push %rbp; mov %rsp,%rbp; and $-32,%rsp; sub $16,%rsp; leave; ret
     let code = [0x55, 0x48, 0x89, 0xe5, 0x48, 0x83, 0xe4, 0xe0, 0x48, 0x83, 0xec, 0x10, 0xc9, 0xc3];
