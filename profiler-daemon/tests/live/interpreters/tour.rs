@@ -1,10 +1,11 @@
 //! The program `tour`, whose chain is known, in each kind of profile and report.
 
 use super::{Language, chains};
-use crate::support::{Cgroups, PROFILERD, Recording, Sandbox, Stack, wait_until};
+use crate::support::{Cgroups, Folded, PROFILERD, Sandbox, Stack, wait_until};
 
-fn record(language: &Language, interpreter: &str, flags: &[&str], what: &str) -> Recording {
-    Sandbox::new().record(flags, &[interpreter, &language.program("tour"), what])
+fn record(language: &Language, interpreter: &str, flags: &[&str], what: &str) -> Folded {
+    let tour = language.program("tour");
+    Sandbox::new().record_second_run(flags, &tour, &[interpreter, &tour, what])
 }
 
 /// Whether it is whole, and has the frames down to `inner` and then `last`. Natives that are not the interpreter's may lie between.
@@ -14,14 +15,14 @@ fn runs_to(language: &Language, stack: &Stack, last: &str) -> bool {
 
 pub fn frames_stand_among_the_native_ones_with_their_lines(language: &Language, interpreter: &str) {
     let [outer, inner, spin] = ["outer", "inner", "spin"].map(|name| language.function(name));
-    record(language, interpreter, &[], "spin").stacks.expect_with(&spin).assert_share(1.0, |stack| {
+    record(language, interpreter, &[], "spin").expect_with(&spin).assert_share(1.0, |stack| {
         let at = |name: &str| stack.frames.iter().position(|frame| frame == name).unwrap();
         let is_native = |frame: &&String| !language.to_inner.contains(&frame.as_str());
         runs_to(language, stack, &spin)
             && stack.frames[at(&outer)..at(&inner)].iter().filter(is_native).any(|it| it.contains(language.between))
             && !stack.frames[..at(&spin)].iter().any(|frame| frame == language.evaluation_loop)
     });
-    let hidden = record(language, interpreter, &["--interpreter", "hide"], "spin").stacks;
+    let hidden = record(language, interpreter, &["--interpreter", "hide"], "spin");
     hidden.expect_with(&spin).assert_share(1.0, |stack| stack.has(&[&inner, &spin]) && !stack.has(&[language.between]));
 
     let (path, sandbox) = (language.program("tour"), Sandbox::new());
@@ -38,14 +39,13 @@ pub fn frames_stand_among_the_native_ones_with_their_lines(language: &Language, 
 pub fn a_deep_stack_is_whole_or_says_that_it_is_cut(language: &Language, interpreter: &str) {
     let [recurse, spin] = ["recurse", "spin"].map(|name| language.function(name));
     let depth = |stack: &Stack| stack.frames.iter().filter(|frame| **frame == recurse).count();
-    let record =
-        |depth| Sandbox::new().record(&["--frequency", "199"], &[interpreter, &language.program("tour"), depth]);
-    let whole = record("1500").stacks.expect_with(&spin);
+    let record = |depth| record(language, interpreter, &["--frequency", "199"], depth);
+    let whole = record("1500").expect_with(&spin);
     whole.assert_share(1.0, |stack| runs_to(language, stack, &spin) && depth(stack) == 1500);
     // While the ring is filling, a walk ends with its first part.
     let is_cut = |stack: &Stack| stack.frames[0] == "[truncated: interpreter-depth]" && depth(stack) > 500;
     // So are the stacks on the way down and up again, once they are deep enough.
-    let cut = record("6000").stacks.expect_matching(|stack| stack.has(&[&spin]) || is_cut(stack)).with(&spin);
+    let cut = record("6000").expect_matching(|stack| stack.has(&[&spin]) || is_cut(stack)).with(&spin);
     cut.assert_share(1.0, is_cut);
     assert!(cut.0.iter().any(|stack| depth(stack) > 4000));
 }

@@ -38,7 +38,8 @@ fn a_dead_copy_of_a_switchs_return_address_does_not_keep_cutting_its_stack() {
 
 #[test]
 fn a_greenlet_starts_at_its_first_frame_from_its_first_sample() {
-    let stacks = Sandbox::new().record(&[], &["/usr/bin/python3", &format!("{PROGRAMS}/python/greenlets.py")]).stacks;
+    let [tour, script] = ["tour", "greenlets"].map(|name| format!("{PROGRAMS}/python/{name}.py"));
+    let stacks = Sandbox::new().record_second_run(&[], &tour, &["/usr/bin/python3", &script]);
     let has = |stack: &Stack, part: &str| stack.frames.iter().any(|frame| frame.starts_with(part));
     stacks.expect_matching(|stack| has(stack, "leaf")).assert_share(1.0, |stack| {
         stack.frames[0] == "greenlet::UserGreenlet::inner_bootstrap" && has(stack, "task") && !has(stack, "resume")

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::process::Command;
+use std::sync::LazyLock;
 
 /// Fewer samples than this show nothing about a share.
 pub(super) const ENOUGH_SAMPLES: u64 = 20;
 /// Parts of the names of files that distributions ship stripped. No other file may give an address in place of a name.
-const STRIPPED: [&str; 17] = [
+const STRIPPED: [&str; 16] = [
     ".so.",
     "python3",
     "ruby",
     "php",
     "perl",
-    "Util.so",
     ".cpython-",
     "[vdso]",
     "beam.smp",
@@ -25,6 +26,13 @@ const STRIPPED: [&str; 17] = [
     "libclrjit",
     "libSystem.",
 ];
+
+/// The names of Debian's modules for PHP and Perl, which are stripped too.
+static MODULES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    let find = r"find /usr/lib/php /usr/lib/*/perl* -name '*.so' -printf '%f\n'";
+    let names = Command::new("sh").args(["-c", find]).output().unwrap().stdout;
+    String::from_utf8(names).unwrap().lines().map(str::to_owned).collect()
+});
 
 /// The frames that stand for what is not known.
 const PLACEHOLDERS: [&str; 9] =
@@ -66,7 +74,7 @@ impl Stack {
     /// Whether it has lost frames or names.
     pub fn is_damaged(&self) -> bool {
         let is_lost = |frame: &String| match frame.split_once("+0x") {
-            Some((file, _)) => !STRIPPED.iter().any(|part| file.contains(part)),
+            Some((file, _)) => !STRIPPED.iter().any(|part| file.contains(part)) && !MODULES.contains(file),
             None => PLACEHOLDERS.contains(&frame.as_str()),
         };
         self.is_truncated() || self.frames.iter().any(is_lost)

@@ -48,4 +48,12 @@ impl Sandbox {
         eprintln!("{}", finished.stderr);
         Recording { stacks: Folded::parse(&text), status: finished.status, stderr: finished.stderr }
     }
+
+    /// The stacks of an interpreter's second run. Its first has no frames until it is detected, for as long as the scheduler
+    /// keeps the profiler waiting. So the script `tour` runs briefly before it, under another name.
+    #[track_caller]
+    pub fn record_second_run(&self, flags: &[&str], tour: &str, command: &[&str]) -> Folded {
+        let script = r#"ln -sf "$(command -v "$1")" first-run; ./first-run "$0" brief; exec "$@""#;
+        self.record(flags, &[&["sh", "-ec", script, tour], command].concat()).stacks.filter(|it| it.comm != "first-run")
+    }
 }

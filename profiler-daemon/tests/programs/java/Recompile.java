@@ -36,7 +36,7 @@ public class Recompile {
     static void work(String name) throws Exception {
         List<Runnable> copies = copies(name);
         // Looking for the file in every round would take a twentieth of the time.
-        for (int round = 0; round <= 1000 || round % 64 != 0 || !new java.io.File(name + ".stop").exists(); round++) {
+        for (int round = 0; round <= 1000 || round % 256 != 0 || !new java.io.File(name + ".stop").exists(); round++) {
             for (Runnable copy : copies) copy.run();
             sink = Kept.spin(sink, null);
             if (round == 1000) System.out.println(name + " is compiled");
