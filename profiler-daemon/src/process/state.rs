@@ -108,6 +108,14 @@ impl Process {
         }
     }
 
+    /// Whether a sample is from the last microseconds of the exec, when this program is mapped and the user's registers are
+    /// still the old one's.
+    pub fn has_old_registers(&self, head: &SampleHead) -> bool {
+        let is_executing = self.origin == Origin::Executing && self.task.is_none() && head.kernel_pc != 0;
+        let knows_all_code = !self.incomplete && self.rereads.unverified_loss().is_none();
+        is_executing && knows_all_code && self.space.find(head.registers.pc).is_none()
+    }
+
     /// Makes the name and the exec id of a sample those of one program. Samples must come in the order of time.
     pub fn repair_identity(&mut self, head: &mut SampleHead) {
         self.identities.repair(head, self.origin == Origin::Executing);

@@ -121,11 +121,12 @@ impl Scheduler {
     fn accept(&mut self, sample: &mut Sample, mut user_frames: UserFrames<'_>) {
         self.stream_time = sample.time;
         self.stacks.interpreters.define(sample);
-        let (key, must_wait) = if sample.has(flag::USER) {
-            self.observe(&sample.head.task, sample.time)
-        } else {
-            (self.processes.by_pid(sample.head.task.pid), false)
-        };
+        let current = self.processes.by_pid(sample.head.task.pid);
+        if self.processes.get(current).is_some_and(|process| process.has_old_registers(&sample.head)) {
+            (sample.head.flags, sample.interpreted.report) = (sample.head.flags & !flag::USER, None);
+        }
+        let (key, must_wait) =
+            if sample.has(flag::USER) { self.observe(&sample.head.task, sample.time) } else { (current, false) };
         let Some(process) = self.processes.get(key) else { return };
         process.repair_identity(&mut sample.head);
         let space = process.space.clone();

@@ -58,6 +58,20 @@ fn samples_from_the_middle_of_an_exec_rename_neither_program() {
 }
 
 #[test]
+fn the_old_programs_registers_are_not_unwound_at_the_end_of_an_exec() {
+    for (has_ended, tally) in [(false, (1, 0, 0)), (true, (0, 0, 1))] {
+        let (mut host, mut sample) = (Host::after(&[Execs(A)]), Sample::default());
+        if !has_ended {
+            host.scheduler.change(2, A, Change::Executed);
+        }
+        (sample.head.task, sample.head.flags) = (host.task(A), flag::USER);
+        (sample.head.registers.pc, sample.head.kernel_pc) = (CODE, u64::MAX);
+        host.scheduler.sample(&mut sample, UserFrames::default());
+        assert_eq!(host.tally(), tally);
+    }
+}
+
+#[test]
 fn mappings_that_arrive_after_an_exec_are_given_to_neither_program() {
     let mut host = Host::after(&[Sampled(A), Execs(A), Finishes(A)]);
     assert_eq!(host.has_code(A), Some(false));
