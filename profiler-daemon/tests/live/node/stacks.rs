@@ -39,6 +39,11 @@ pub fn check_lines(node: &str) {
     }
 }
 
+/// Code is `[jit]`, and not `[javascript]`, where no object of V8's is found any more. That is no name either.
+fn lacks_frames(stack: &Stack) -> bool {
+    stack.is_damaged() || stack.has(&["[jit]"])
+}
+
 /// Whether the frames of a copy are those of the one whose number the path spells, as far as frames are known.
 fn is_right_copy(stack: &Stack) -> bool {
     let is_copy = |frame: &&String| frame.len() == 9 && (frame.starts_with("outer") || frame.starts_with("inner"));
@@ -46,11 +51,11 @@ fn is_right_copy(stack: &Stack) -> bool {
     let bits: Vec<_> =
         stack.frames.iter().filter_map(|it| ["zero", "one"].iter().position(|name| name == it)).collect();
     if copies.is_empty() || bits.len() != BITS {
-        return copies.is_empty() || stack.is_damaged();
+        return copies.is_empty() || lacks_frames(stack);
     }
     let number = bits.iter().fold(0, |number, bit| 2 * number + bit);
     let chain = [format!("outer{number:04}"), format!("inner{number:04}")];
-    copies.iter().all(|frame| chain.contains(frame)) && (stack.is_damaged() || chain.starts_with(&copies))
+    copies.iter().all(|frame| chain.contains(frame)) && (lacks_frames(stack) || chain.starts_with(&copies))
 }
 
 pub fn check_churn(node: &str) {
@@ -61,10 +66,10 @@ pub fn check_churn(node: &str) {
             record(&Sandbox::new(), "1999", &format!("{node} {flags} {PROGRAMS}/node/churn.js {arguments}")).stacks;
         let own = stacks.filter(|stack| stack.is_truncated() || stack.has(&["spell"]));
         let (named, wrong) =
-            (own.filter(|it| !it.is_damaged()).samples(), own.filter(|it| !is_right_copy(it)).samples());
+            (own.filter(|it| !lacks_frames(it)).samples(), own.filter(|it| !is_right_copy(it)).samples());
         eprintln!("{node} {arguments}: {} stacks, {named} whole and named, {wrong} wrong", own.samples());
         own.assert_share(0.999, is_right_copy);
-        own.assert_share(least_named, |stack| !stack.is_damaged());
+        own.assert_share(least_named, |stack| !lacks_frames(stack));
     }
 }
 
