@@ -7,7 +7,7 @@ use profiler_unwind::UnwindCache;
 use super::handle::{Handle, Message};
 use super::jobs::Job;
 use super::loaders::Loaders;
-use crate::process::Files;
+use crate::process::{Files, ProcessLocator};
 
 /// Every so many seconds the unwinder's short-lived caches age.
 const AGE_TICKS: u64 = 10;
@@ -53,7 +53,7 @@ impl Executor {
     }
 
     /// Counts a second, in which a process may have ended. `live_roots` are kept open.
-    pub fn tick(&mut self, has_ended: bool, live_roots: impl FnOnce() -> Vec<(u64, u64)>) {
+    pub fn tick(&mut self, has_ended: bool, live_roots: impl FnOnce() -> Vec<ProcessLocator>) {
         if has_ended {
             self.last_change = self.ticks;
         }

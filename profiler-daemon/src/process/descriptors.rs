@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use profiler_binary::Root;
 use profiler_support::clock::monotonic_nanos;
@@ -52,12 +52,14 @@ pub struct Handle {
 
 pub struct Descriptors {
     open: Mutex<HashMap<HandleKey, (Arc<Handle>, u64)>>,
+    /// Those that are handed out no more, until their last user is done.
+    retired: Mutex<Vec<Arc<Handle>>>,
     capacity: usize,
 }
 
 impl Descriptors {
     pub fn new(capacity: usize) -> Self {
-        Self { open: Mutex::default(), capacity }
+        Self { open: Mutex::default(), retired: Mutex::default(), capacity }
     }
 
     /// The file, if it is open. It stays so for as long as the answer is held.
@@ -90,19 +92,29 @@ impl Descriptors {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.open.lock().is_empty()
+        self.open.lock().is_empty() && self.retired.lock().is_empty()
     }
 
     /// Closes the idle files, and returns how many stay open.
-    pub fn evict_idle(&self) -> usize {
+    ///
+    /// It also retires those that were opened under a root which is no longer among `held_roots`. Other processes may
+    /// use the same file for ever, and so would keep that root's mount busy.
+    pub fn evict_idle(&self, held_roots: impl FnOnce() -> HashSet<*const Root>) -> usize {
         let now = monotonic_nanos();
-        let mut open = self.open.lock();
-        let idle: Vec<_> = open
-            .extract_if(|_, (handle, used)| Arc::strong_count(handle) == 1 && now.saturating_sub(*used) > IDLE_NANOS)
-            .collect();
-        let left = open.len();
-        drop(open);
-        drop(idle);
+        let is_unused = |handle: &Arc<Handle>| Arc::strong_count(handle) == 1;
+        let (mut open, mut retired) = (self.open.lock(), self.retired.lock());
+        // With the table locked, no file can be added under a root that this lacks.
+        let held_roots = held_roots();
+        let has_lost_root =
+            |handle: &Handle| handle.root.as_ref().is_some_and(|it| !held_roots.contains(&Arc::as_ptr(it)));
+        let expired = open.extract_if(|_, (handle, used)| {
+            has_lost_root(handle) || is_unused(handle) && now.saturating_sub(*used) > IDLE_NANOS
+        });
+        retired.extend(expired.map(|(_, (handle, _))| handle));
+        let closing: Vec<_> = retired.extract_if(.., |handle| is_unused(handle)).collect();
+        let left = open.len() + retired.len();
+        drop((open, retired));
+        drop(closing);
         left
     }
 }

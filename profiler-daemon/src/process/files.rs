@@ -187,9 +187,9 @@ impl Files {
 
     /// Closes what is idle, in the `count`th second. It must be called in every tenth at least, with the sorted roots
     /// of live processes.
-    pub fn evict_idle(&self, count: u64, live_roots: &[(u64, u64)]) {
+    pub fn evict_idle(&self, count: u64, live_roots: &[ProcessLocator]) {
         self.binaries.tick(count);
-        OPEN.set((self.descriptors.evict_idle() + self.roots.evict_idle(live_roots)) as i64);
+        OPEN.set((self.roots.evict_idle(live_roots) + self.descriptors.evict_idle(|| self.roots.addresses())) as i64);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use profiler_binary::Root;
 use profiler_support::clock::monotonic_nanos;
@@ -18,8 +18,21 @@ struct Held {
     used: u64,
     /// Whether it had a process at the last call of [`Roots::evict_idle`].
     is_live: bool,
-    /// The process through which it was opened, if no sample has said which root that is.
-    keeper: Option<u32>,
+    /// The process through which it was opened, or last checked.
+    opener: u32,
+}
+
+fn key_of(locator: &ProcessLocator) -> (u64, u64) {
+    (locator.mount_namespace, locator.root)
+}
+
+fn namespace_of(id: u32) -> Option<u64> {
+    std::fs::metadata(format!("/proc/{id}/ns/mnt")).ok().map(|namespace| namespace.ino())
+}
+
+/// The process's root as of now, unless it has left `namespace`.
+fn open(locator: &ProcessLocator, namespace: u64) -> Option<Root> {
+    locator.tasks().find_map(|id| Root::of_task(id).ok().filter(|_| namespace_of(id) == Some(namespace)))
 }
 
 /// By mount namespace and [`profiler_common::Task::root`], which is 0 where it is unknown.
@@ -35,7 +48,6 @@ impl Roots {
 
     /// Opens the process's root unless that is held already.
     pub fn hold(&self, locator: &ProcessLocator) {
-        let namespace_of = |id| std::fs::metadata(format!("/proc/{id}/ns/mnt")).ok().map(|namespace| namespace.ino());
         let Some(namespace) =
             Some(locator.mount_namespace).filter(|&known| known != 0).or_else(|| namespace_of(locator.pid))
         else {
@@ -45,13 +57,8 @@ impl Roots {
         if self.held.lock().get_mut(&key).map(|held| held.used = used).is_some() {
             return;
         }
-        let Some(root) =
-            locator.tasks().find_map(|id| Root::of_task(id).ok().filter(|_| namespace_of(id) == Some(namespace)))
-        else {
-            return;
-        };
-        let new =
-            Held { root: Arc::new(root), used, is_live: false, keeper: (locator.root == 0).then_some(locator.pid) };
+        let Some(root) = open(locator, namespace) else { return };
+        let new = Held { root: Arc::new(root), used, is_live: false, opener: locator.pid };
         let mut held = self.held.lock();
         let candidates = (held.len() >= self.capacity).then(|| held.iter()).into_iter().flatten();
         let oldest = candidates.min_by_key(|(_, held)| held.used).map(|(key, _)| *key);
@@ -70,12 +77,37 @@ impl Roots {
         found.into_iter().take(4).map(|(_, held)| held.root.clone()).collect()
     }
 
-    /// Lets go of the roots that no process has had for a while. `live` are the keys of sampled processes, sorted.
-    pub fn evict_idle(&self, live: &[(u64, u64)]) -> usize {
-        let now = monotonic_nanos();
+    /// The addresses of the roots that are held.
+    pub fn addresses(&self) -> HashSet<*const Root> {
+        self.held.lock().values().map(|held| Arc::as_ptr(&held.root)).collect()
+    }
+
+    /// Opens a root again through `user`, one of its processes, and keeps that one if it is another directory.
+    fn check(&self, known: &Root, user: &ProcessLocator) {
+        let other = open(user, user.mount_namespace).filter(|root| root.is_same(known).is_ok_and(|is_same| !is_same));
+        let mut other = other.map(Arc::new);
+        if let Some(held) = self.held.lock().get_mut(&key_of(user)) {
+            held.opener = user.pid;
+            other.iter_mut().for_each(|other| std::mem::swap(&mut held.root, other));
+        }
+    }
+
+    /// Lets go of the roots that no process has had for a while. `live` are the sampled processes, sorted by mount
+    /// namespace and root.
+    ///
+    /// A root is opened after its sample, when the process may have called `chroot`. So it is checked once its opener is
+    /// no longer among its processes.
+    pub fn evict_idle(&self, live: &[ProcessLocator]) -> usize {
+        let (now, mut doubtful) = (monotonic_nanos(), Vec::new());
         let mut held = self.held.lock();
-        for (key, held) in held.iter_mut() {
-            let is_live = live.binary_search(key).is_ok() || held.keeper.is_some_and(super::procfs::exists);
+        for (&key, held) in held.iter_mut() {
+            let users =
+                &live[live.partition_point(|it| key_of(it) < key)..live.partition_point(|it| key_of(it) <= key)];
+            if let Some(user) = users.first().filter(|_| users.iter().all(|user| user.pid != held.opener)) {
+                doubtful.push((held.root.clone(), user));
+            }
+            // No sample has said which root the opener has, so it lasts as long as that process.
+            let is_live = !users.is_empty() || key.1 == 0 && super::procfs::exists(held.opener);
             if std::mem::replace(&mut held.is_live, is_live) || is_live {
                 held.used = now;
             }
@@ -84,6 +116,7 @@ impl Roots {
         let left = held.len();
         drop(held);
         drop(expired);
+        doubtful.into_iter().for_each(|(root, user)| self.check(&root, user));
         left
     }
 }

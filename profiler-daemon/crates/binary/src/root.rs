@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
 
 /// A process's root directory. It stays usable after the process has gone.
 #[derive(Debug)]
@@ -26,6 +26,16 @@ impl Root {
     pub fn at(path: impl AsRef<Path>) -> io::Result<Self> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Ok(Self { directory: rustix::fs::open(path.as_ref(), flags, Mode::empty())?, _namespace: None })
+    }
+
+    /// Whether both are the same directory of the same mount.
+    pub fn is_same(&self, other: &Self) -> io::Result<bool> {
+        let place = |root: &Self| {
+            let (flags, wanted) =
+                (AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID | StatxFlags::INO);
+            rustix::fs::statx(&root.directory, "", flags, wanted).map(|status| (status.stx_mnt_id, status.stx_ino))
+        };
+        Ok(place(self)? == place(other)?)
     }
 
     /// Opens a regular file for reading. Symbolic links and `..` resolve inside this root.

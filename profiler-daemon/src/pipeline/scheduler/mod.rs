@@ -24,7 +24,7 @@ use self::scan::Scan;
 use self::slots::Slots;
 use super::stacks::Stacks;
 use crate::capture::{Change, Consumer, Exec, Loss, Selection, UserFrames, count_lost, count_lost_waits};
-use crate::process::{AddressSpace, ProcessKey, Processes};
+use crate::process::{AddressSpace, ProcessKey, ProcessLocator, Processes};
 
 /// Gives the time on the samples' clock.
 pub type Clock = Box<dyn Fn() -> u64 + Send>;
@@ -95,12 +95,12 @@ impl Scheduler {
         self.scan.is_done() && self.slots.iter().next().is_none()
     }
 
-    /// The mount namespaces and roots of the live processes that have been sampled, each once.
-    pub fn live_roots(&self) -> Vec<(u64, u64)> {
-        let mut roots: Vec<_> = self.processes.live_tasks().map(|task| (task.mount_namespace, task.root)).collect();
-        roots.sort_unstable();
-        roots.dedup();
-        roots
+    /// The live processes that have been sampled, by mount namespace and root, and then oldest first.
+    pub fn live_roots(&self) -> Vec<ProcessLocator> {
+        let mut live: Vec<_> =
+            self.processes.live_tasks().map(|task| (ProcessLocator::from(task), task.start_time)).collect();
+        live.sort_unstable_by_key(|(locator, start_time)| (locator.mount_namespace, locator.root, *start_time));
+        live.into_iter().map(|(locator, _)| locator).collect()
     }
 
     /// Finds the process of a task in user code, and notes what a loader should do for it. It also returns whether the

@@ -54,12 +54,13 @@ fn files_with_equal_inodes_or_on_an_overlay_are_told_apart() {
 }
 
 #[test]
-fn a_mount_is_let_go_soon_after_its_last_process() {
+fn a_mount_is_let_go_soon_after_its_last_process_though_others_use_its_files() {
     let sandbox = Sandbox::new();
-    build_chain(&sandbox, "mounted", &["-static"]);
-    sandbox.shell("mkdir disk; mount -t tmpfs none disk; cp mounted disk");
+    let program = build_chain(&sandbox, "mounted", &["-static"]);
+    sandbox.shell("mkdir disk; mount --bind . disk");
     let daemon = sandbox.daemon(&[]);
     sandbox.shell("chroot disk /mounted");
+    let _outside = sandbox.spawn(sandbox.command(&program).arg("1000000"));
     assert_whole(&daemon.wait_for_stacks("comm=mounted", "leaf"), &["main", "mounted_outer", "leaf"]);
     wait_until("the mount to be free", || sandbox.run(sandbox.command("umount").arg("disk")).status.success());
 }
